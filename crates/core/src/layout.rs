@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     Error, Result, ShardId,
-    limits::{MAX_SHARDS, MAX_WORKERS},
+    limits::{MAX_REPLICAS, MAX_SHARDS, MAX_WORKERS},
 };
 
 /// The workers of an index and the shards that each holds.
@@ -30,7 +30,7 @@ pub struct Holder {
 }
 
 impl Layout {
-    /// Checks that the workers are distinct and form one ring, which holds every shard once.
+    /// Checks that the workers are distinct, and that each ring holds every shard once.
     pub fn check(&self) -> Result<()> {
         let refuse = |why: String| Err(Error::invalid(format!("invalid layout: {why}")));
         if !(1..=MAX_SHARDS).contains(&self.shards) {
@@ -39,24 +39,40 @@ impl Layout {
         if self.holders.len() > MAX_WORKERS {
             return refuse(format!("more than {MAX_WORKERS} workers"));
         }
-        let (mut names, mut held) = (BTreeSet::new(), BTreeSet::new());
+        let mut names = BTreeSet::new();
         for holder in &self.holders {
-            if holder.replica != 0 {
-                return refuse("more than one replica is not supported".into());
+            if holder.replica >= MAX_REPLICAS {
+                return refuse(format!("more than {MAX_REPLICAS} replicas"));
             }
             if !names.insert(&holder.worker) {
                 return refuse(format!("worker {} appears twice", holder.worker));
             }
-            for &shard in &holder.shards {
+        }
+        for replica in 0..self.replicas().max(1) {
+            let mut held = BTreeSet::new();
+            for &shard in self.ring(replica).flat_map(|holder| &holder.shards) {
                 if shard >= self.shards || !held.insert(shard) {
-                    return refuse(format!("shard {shard} is out of range or held twice"));
+                    return refuse(format!(
+                        "shard {shard} is out of range or held twice in ring {replica}"
+                    ));
                 }
             }
+            if let Some(shard) = (0..self.shards).find(|shard| !held.contains(shard)) {
+                return refuse(format!("no worker holds shard {shard} in ring {replica}"));
+            }
         }
-        match (0..self.shards).find(|shard| !held.contains(shard)) {
-            Some(shard) => refuse(format!("no worker holds shard {shard}")),
-            None => Ok(()),
-        }
+        Ok(())
+    }
+
+    /// The number of rings. They are numbered from 0, with no gaps.
+    pub fn replicas(&self) -> u32 {
+        let counts = self.holders.iter().map(|h| h.replica.saturating_add(1));
+        counts.max().unwrap_or(0)
+    }
+
+    /// The workers of one ring, in order.
+    pub fn ring(&self, replica: u32) -> impl Iterator<Item = &Holder> {
+        self.holders.iter().filter(move |h| h.replica == replica)
     }
 
     /// The place of `worker`, if it has one.
@@ -91,5 +107,25 @@ mod tests {
         assert!(refused(&[("a", &[0, 1]), ("b", &[1, 2])]).contains("shard 1 is"));
         assert!(refused(&[("a", &[0, 1, 2, 3])]).contains("shard 3 is"));
         assert!(refused(&[("a", &[0, 1]), ("a", &[2])]).contains("appears twice"));
+    }
+
+    #[test]
+    fn every_ring_up_to_the_last_is_whole() {
+        let check = |replicas: &[u32]| {
+            let holders = replicas.iter().map(|&replica| Holder {
+                worker: format!("w{replica}"),
+                replica,
+                shards: [0].into(),
+            });
+            let layout = Layout {
+                epoch: 1,
+                shards: 1,
+                holders: holders.collect(),
+            };
+            layout.check().map_err(|error| error.message)
+        };
+        assert_eq!(check(&[1, 0]), Ok(()));
+        assert!(check(&[0, 2]).unwrap_err().contains("shard 0 in ring 1"));
+        assert!(check(&[0, u32::MAX]).unwrap_err().contains("8 replicas"));
     }
 }

@@ -11,6 +11,7 @@ pub mod memory;
 mod metric;
 mod point;
 mod query;
+mod snapshot;
 mod top_k;
 
 pub use bitmap::Bitmap;
@@ -20,4 +21,5 @@ pub use layout::{Holder, Layout};
 pub use metric::{Metric, VectorSpec};
 pub use point::{Payload, Point, Points};
 pub use query::{Include, Query, ScoredPoint, Target};
+pub use snapshot::Snapshot;
 pub use top_k::{Hit, merge_top_k};

@@ -24,7 +24,11 @@ pub const MAX_NAME_BYTES: usize = 255;
 pub const DEFAULT_SHARDS: u32 = 256;
 /// Shards of an index.
 pub const MAX_SHARDS: u32 = 4_096;
-/// Workers of an index.
+/// Copies of each shard.
+pub const MAX_REPLICAS: u32 = 8;
+/// Snapshots of one index.
+pub const MAX_SNAPSHOTS: usize = 1_000;
+/// Workers of an index, in all its rings.
 pub const MAX_WORKERS: usize = 256;
 
 /// Checks a collection's name by Qdrant's rule.

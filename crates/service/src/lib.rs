@@ -1,8 +1,10 @@
-//! What every program shares: health and metrics endpoints, logging, shutdown.
+//! What every program shares: health and metrics endpoints, logging, schedules, shutdown.
 
 mod endpoints;
 mod process;
+mod schedule;
 
 pub use endpoints::{METRICS_PORT, endpoints, serve};
 pub use process::{bind, bind_any, init_logging, shutdown_on_signal};
+pub use schedule::Schedule;
 pub use tokio_util::sync::CancellationToken;
