@@ -44,6 +44,16 @@ impl Bitmap {
         }
     }
 
+    /// The rows that may answer in both, which have equally many.
+    pub fn intersection(&self, other: &Self) -> Self {
+        assert_eq!(self.rows, other.rows);
+        let pairs = self.words.iter().zip(&other.words);
+        let words: Vec<u64> = pairs.map(|(a, b)| a & b).collect();
+        let count = words.iter().map(|word| word.count_ones() as usize).sum();
+        let rows = self.rows;
+        Self { words, rows, count }
+    }
+
     /// Adds a row at the end.
     pub fn push(&mut self, allowed: bool) {
         if self.rows.is_multiple_of(64) {

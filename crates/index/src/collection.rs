@@ -41,6 +41,8 @@ pub struct Stats {
     pub code_bytes: u64,
     /// Bytes in mapped files.
     pub disk_bytes: u64,
+    /// Bytes that the disk refused, which are in RAM until a fold saves them.
+    pub unsaved_bytes: u64,
 }
 
 /// One worker's points of one collection. Every method may block, and any may run at once.
@@ -100,7 +102,11 @@ impl Collection {
             stats.live_rows += part.live.count();
             stats.masked_rows += part.live.rows() - part.live.count();
             stats.code_bytes += part.code_bytes();
-            stats.disk_bytes += part.table.disk_bytes();
+            if part.table.is_unsaved() {
+                stats.unsaved_bytes += part.table.file_bytes();
+            } else {
+                stats.disk_bytes += part.table.file_bytes();
+            }
             if part.is_tail() {
                 stats.tail_rows += part.live.count();
             } else {
@@ -115,13 +121,14 @@ impl Collection {
         let parts = self.snapshot();
         let point = |&id: &PointId| {
             let (part, row) = parts.iter().find_map(|part| Some((part, part.find(id)?)))?;
-            let record = || part.table.record(row);
             Some(Point {
                 id,
-                vector: include.vector.then(|| record().vector.to_vec()),
+                vector: include
+                    .vector
+                    .then(|| part.table.vectors().row(row).to_vec()),
                 payload: include
                     .payload
-                    .then(|| Payload::copy_from_slice(record().payload)),
+                    .then(|| Payload::copy_from_slice(part.table.record(row).payload)),
             })
         };
         ids.iter().filter_map(point).collect()

@@ -4,8 +4,9 @@ use sheaf_core::Result;
 
 use crate::{
     Collection,
+    contents::Place,
     part::{Index, Part},
-    policy::{self, Reason},
+    policy::{self, Choice, Reason, Shape},
 };
 
 impl Collection {
@@ -15,11 +16,29 @@ impl Collection {
     /// error, and every point stays searchable.
     pub fn fold(&self) -> Result<bool> {
         let _folding = self.folding.lock();
-        let Some((reason, sources)) = self.claim() else {
+        match self.rewrite(policy::next_save) {
+            Ok(true) => Ok(true),
+            Ok(false) => self.rewrite(policy::next_fold),
+            // Freeing masked rows may make the room that is lacking.
+            Err(error) => match self.rewrite(policy::next_fold) {
+                Ok(true) => Ok(true),
+                _ => Err(error),
+            },
+        }
+    }
+
+    fn rewrite(&self, choose: fn(&[Shape], usize) -> Choice) -> Result<bool> {
+        let Some((reason, sources)) = self.claim(choose) else {
             return Ok(false);
         };
-        let (rewritten, outcome) = match Part::merge(&self.cache_dir, &sources) {
+        let place = match reason {
+            // By way of RAM, deletes give space back even on a disk with none to spare.
+            Reason::Masked => Place::DiskOrRam(&self.cache_dir),
+            Reason::Tail | Reason::Small => Place::Disk(&self.cache_dir),
+        };
+        let (rewritten, outcome) = match Part::merge(place, &sources) {
             Err(error) => (None, Err(error)),
+            Ok(part) if part.table.is_unsaved() => (Some(part), Ok(true)),
             Ok(mut part) => match self.device.encode(self.spec.metric, part.table.vectors()) {
                 Ok(codes) => {
                     part.index = Index::Flat(codes.into());
@@ -36,11 +55,11 @@ impl Collection {
     }
 
     /// Picks the parts to rewrite, and keeps writers from merging them meanwhile.
-    fn claim(&self) -> Option<(Reason, Vec<Part>)> {
+    fn claim(&self, choose: fn(&[Shape], usize) -> Choice) -> Option<(Reason, Vec<Part>)> {
         let mut claimed = self.writing.lock();
         let parts = self.snapshot();
         let shapes: Vec<_> = parts.iter().map(Part::shape).collect();
-        let (reason, sources) = policy::next_fold(&shapes, self.max_part_rows)?;
+        let (reason, sources) = choose(&shapes, self.max_part_rows)?;
         *claimed = sources.iter().map(|&at| parts[at].clone()).collect();
         Some((reason, claimed.clone()))
     }

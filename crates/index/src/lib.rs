@@ -5,11 +5,14 @@
 //! rewrites parts in the background. This crate never asks which device it has.
 
 mod collection;
+mod contents;
 mod fold;
 mod mapped;
 mod part;
 mod policy;
+mod shards;
 mod table;
 mod write;
 
 pub use collection::{Collection, Options, Stats};
+pub use shards::Shards;

@@ -1,11 +1,15 @@
 //! An immutable, searchable body of rows, and the bitmap of those that are still live.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use sheaf_core::{Bitmap, Hit, Metric, PointId, Result};
 use sheaf_kernels::{Codes, Neighbour, Ranker, Rows, Shortlist};
 
-use crate::{policy::Shape, table::Table};
+use crate::{
+    contents::Place,
+    policy::Shape,
+    table::{Scale, Table},
+};
 
 /// How a part narrows a search down before its rows get true scores.
 #[derive(Clone)]
@@ -34,10 +38,11 @@ impl Part {
         }
     }
 
-    /// A piece of the tail with the live rows of `sources`. A lone piece is not copied.
-    pub fn merge(folder: &Path, sources: &[Self]) -> Result<Self> {
+    /// A piece of the tail with the live rows of `sources`. A lone piece on disk is not copied.
+    pub fn merge(place: Place<'_>, sources: &[Self]) -> Result<Self> {
         if let [only] = sources
             && only.is_tail()
+            && !only.table.is_unsaved()
             && !only.shape().is_wasteful()
         {
             return Ok(only.clone());
@@ -52,7 +57,8 @@ impl Part {
         let records = order
             .iter()
             .map(|&(source, row)| table(source).record(row as usize));
-        let merged = Table::write(folder, table(0).vectors().dimensions, records)?;
+        let dimensions = table(0).vectors().dimensions;
+        let merged = Table::write(place, dimensions, Scale::Keep, records)?;
         // Otherwise both copies would be resident while the new one is encoded.
         sources.iter().for_each(|part| part.table.release());
         Ok(Self::new(merged))
@@ -78,8 +84,9 @@ impl Part {
         Shape {
             rows: self.live.rows(),
             live_rows: self.live.count(),
-            disk_bytes: self.table.disk_bytes(),
+            file_bytes: self.table.file_bytes(),
             tail: self.is_tail(),
+            unsaved: self.table.is_unsaved(),
         }
     }
 

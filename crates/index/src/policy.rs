@@ -10,8 +10,8 @@ const SMALL_BYTES: u64 = 64 << 10;
 const MASKED_SHARE: usize = 8;
 /// A write merges small pieces of the tail once there are this many.
 const MAX_TAIL_PIECES: usize = 16;
-/// The most that a write waits to have merged.
-const MAX_TIDY_BYTES: u64 = 256 << 20;
+/// The most that a write waits to have merged. Larger pieces, such as a load's, are left to a fold.
+const MAX_TIDY_BYTES: u64 = 16 << 20;
 
 /// What the policy knows of a part.
 #[derive(Clone, Copy, Debug)]
@@ -19,8 +19,10 @@ pub struct Shape {
     pub rows: usize,
     /// At least 1.
     pub live_rows: usize,
-    pub disk_bytes: u64,
+    pub file_bytes: u64,
     pub tail: bool,
+    /// Its file is in RAM. Such a part is always of the tail.
+    pub unsaved: bool,
 }
 
 impl Shape {
@@ -34,7 +36,7 @@ impl Shape {
     }
 
     fn live_bytes(&self) -> u64 {
-        self.disk_bytes / self.rows as u64 * self.live_rows as u64
+        self.file_bytes / self.rows as u64 * self.live_rows as u64
     }
 }
 
@@ -43,35 +45,42 @@ impl Shape {
 pub enum Reason {
     /// To free the memory of masked rows.
     Masked,
-    /// To give new rows codes.
+    /// To give new rows codes, and a file if they have none.
     Tail,
     /// To have fewer parts.
     Small,
 }
 
-/// The positions of the parts that the next fold makes into one, if any.
-pub fn next_fold(parts: &[Shape], max_rows: usize) -> Option<(Reason, Vec<usize>)> {
-    let (tail, coded): (Vec<usize>, Vec<usize>) = (0..parts.len()).partition(|&at| parts[at].tail);
+/// The positions of the parts that a fold makes into one.
+pub type Choice = Option<(Reason, Vec<usize>)>;
+
+/// The pieces in RAM that should go to disk next.
+pub fn next_save(parts: &[Shape], max_rows: usize) -> Choice {
+    let unsaved = (0..parts.len()).filter(|&at| parts[at].unsaved);
+    first_that_fit(parts, unsaved, max_rows).map(|pieces| (Reason::Tail, pieces))
+}
+
+/// The parts on disk that should be rewritten next.
+pub fn next_fold(parts: &[Shape], max_rows: usize) -> Choice {
+    let saved = (0..parts.len()).filter(|&at| !parts[at].unsaved);
+    let (tail, coded): (Vec<usize>, Vec<usize>) = saved.partition(|&at| parts[at].tail);
     // First what frees memory on the device, which the other two may need.
     let wasteful = coded.iter().filter(|&&at| parts[at].is_wasteful());
     if let Some(&at) = wasteful.max_by_key(|&&at| parts[at].masked_rows()) {
         return Some((Reason::Masked, vec![at]));
     }
     // A piece that outweighs the others is coded where it lies. So a device that keeps refusing
-    // does not have it copied at every try.
+    // does not have it copied at every try. So is one that is already as large as merges make it.
     let tail_bytes: u64 = tail.iter().map(|&at| parts[at].live_bytes()).sum();
-    let outweighs = |at: &&usize| parts[**at].live_bytes() > SMALL_BYTES.max(tail_bytes / 2);
-    if let Some(&at) = tail.iter().find(outweighs) {
+    let stands_alone = |at: &&usize| {
+        parts[**at].live_bytes() > SMALL_BYTES.max(tail_bytes / 2)
+            || !is_small(&parts[**at], max_rows, u64::MAX)
+    };
+    if let Some(&at) = tail.iter().find(stands_alone) {
         return Some((Reason::Tail, vec![at]));
     }
-    let mut rows = 0;
-    let fitting = tail.into_iter().take_while(|&at| {
-        rows += parts[at].live_rows;
-        rows <= max_rows
-    });
-    let fitting: Vec<usize> = fitting.collect();
-    if !fitting.is_empty() {
-        return Some((Reason::Tail, fitting));
+    if let Some(pieces) = first_that_fit(parts, tail.into_iter(), max_rows) {
+        return Some((Reason::Tail, pieces));
     }
     mergeable(parts, coded, max_rows, u64::MAX).map(|small| (Reason::Small, small))
 }
@@ -84,6 +93,21 @@ pub fn next_tidy(pieces: &[Shape], max_rows: usize) -> Option<Vec<usize>> {
         return None;
     }
     mergeable(pieces, small, max_rows, MAX_TIDY_BYTES)
+}
+
+/// The first of `among` that fit one part together.
+fn first_that_fit(
+    parts: &[Shape],
+    among: impl Iterator<Item = usize>,
+    max_rows: usize,
+) -> Option<Vec<usize>> {
+    let mut rows = 0;
+    let fitting = among.take_while(|&at| {
+        // A part that was joined from another collection may be over the limit by itself.
+        rows += parts[at].live_rows.min(max_rows);
+        rows <= max_rows
+    });
+    Some(fitting.collect()).filter(|fitting: &Vec<usize>| !fitting.is_empty())
 }
 
 /// A part over half of either limit is never merged again.
@@ -124,8 +148,9 @@ mod tests {
         Shape {
             rows,
             live_rows: rows,
-            disk_bytes: rows as u64 * 4096,
+            file_bytes: rows as u64 * 4096,
             tail,
+            unsaved: false,
         }
     }
 
@@ -161,16 +186,16 @@ mod tests {
     #[test]
     fn the_tail_stays_in_few_pieces_without_any_fold() {
         let (mut pieces, mut rewritten) = (Vec::new(), 0);
-        for _ in 0..100_000 {
+        for _ in 0..6_000 {
             if let Some(sources) = next_tidy(&pieces, usize::MAX) {
                 let rows = merge(&mut pieces, sources, true);
-                assert!(shape(rows, true).disk_bytes <= MAX_TIDY_BYTES);
+                assert!(shape(rows, true).file_bytes <= MAX_TIDY_BYTES);
                 rewritten += rows;
             }
             pieces.push(shape(1, true));
             assert!(pieces.len() <= MAX_TAIL_PIECES + 3);
         }
-        assert!(rewritten < 17 * 100_000, "{rewritten}");
+        assert!(rewritten < 13 * 6_000, "{rewritten}");
     }
 
     #[test]
@@ -178,7 +203,27 @@ mod tests {
         let next = |rows: [usize; 3]| next_fold(&rows.map(|rows| shape(rows, true)), 1_000);
         assert_eq!(next([1, 500, 1]), Some((Reason::Tail, vec![1])));
         assert_eq!(next([300, 300, 1]), Some((Reason::Tail, vec![0, 1, 2])));
-        assert_eq!(next([600, 300, 400]), Some((Reason::Tail, vec![0, 1])));
+        assert_eq!(next([500, 300, 400]), Some((Reason::Tail, vec![0, 1])));
+        assert_eq!(next([300, 600, 400]), Some((Reason::Tail, vec![1])));
+    }
+
+    #[test]
+    fn the_pieces_of_a_load_hold_up_no_write_and_are_copied_once_at_most() {
+        // 32 MiB each.
+        let (piece_rows, pieces) = (8_192, 100);
+        for max_rows in [10_000, 16_384, 50_000, 300_000, usize::MAX] {
+            let mut parts = vec![shape(piece_rows, true); pieces];
+            parts.push(shape(1, true));
+            assert_eq!(next_tidy(&parts, max_rows), None);
+            let mut copied = 0;
+            while let Some((_, sources)) = next_fold(&parts, max_rows) {
+                let copies = usize::from(sources.len() > 1);
+                copied += copies * merge(&mut parts, sources, false);
+            }
+            let rows = pieces * piece_rows + 1;
+            assert!(copied <= rows, "{copied} of {rows}");
+            assert!(parts.len() <= 2 * rows / max_rows + 2, "{parts:?}");
+        }
     }
 
     #[test]

@@ -2,40 +2,67 @@
 //!
 //! The order makes the ids their own index, and makes a tie broken by row a tie broken by id.
 
-use std::{io::Write, path::Path};
+use std::{io::Write, sync::Arc};
 
-use sheaf_core::{PointId, Result};
-use sheaf_kernels::Rows;
+use sheaf_core::{Bitmap, PointId, Result};
+use sheaf_kernels::{Rows, normalize};
 
-use crate::mapped::Mapped;
+use crate::{
+    contents::{Contents, Place},
+    shards::{ShardRows, Shards},
+};
+
+// Vectors pass from the store to the file, and from the file to the kernels, as they are.
+const _: () = assert!(cfg!(target_endian = "little"));
 
 /// One point, borrowed.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
     pub id: PointId,
-    pub vector: &'a [f32],
+    /// Little-endian `f32`, at any alignment.
+    pub vector: &'a [u8],
     pub payload: &'a [u8],
+}
+
+/// What becomes of vectors on their way into a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    Keep,
+    ToUnitLength,
 }
 
 /// The file holds every vector, then where each payload ends (8 bytes), then every payload.
 pub struct Table {
     ids: Vec<PointId>,
     dimensions: usize,
-    file: Mapped,
+    file: Contents,
+    shard_rows: ShardRows,
 }
 
 impl Table {
     /// Writes `records`, of which there is at least one, and whose ids ascend.
     pub fn write<'a>(
-        folder: &Path,
+        place: Place<'_>,
         dimensions: usize,
+        scale: Scale,
         records: impl Iterator<Item = Record<'a>> + Clone,
     ) -> Result<Self> {
-        let ids: Vec<PointId> = records.clone().map(|record| record.id).collect();
+        let mut bytes = 0;
+        let measured = records.clone().map(|record| {
+            bytes += record.vector.len() + size_of::<u64>() + record.payload.len();
+            record.id
+        });
+        let ids: Vec<PointId> = measured.collect();
         debug_assert!(!ids.is_empty() && ids.is_sorted_by(|a, b| a < b));
-        let file = Mapped::write(folder, |file| {
-            for record in records.clone() {
-                file.write_all(bytemuck::cast_slice(record.vector))?;
+        let file = Contents::write(place, bytes, |file: &mut dyn Write| {
+            let mut scaled = vec![0.0_f32; dimensions];
+            for Record { mut vector, .. } in records.clone() {
+                if scale == Scale::ToUnitLength {
+                    bytemuck::cast_slice_mut(&mut scaled).copy_from_slice(vector);
+                    normalize(&mut scaled);
+                    vector = bytemuck::cast_slice(&scaled);
+                }
+                file.write_all(vector)?;
             }
             let mut end = 0;
             for record in records.clone() {
@@ -43,13 +70,14 @@ impl Table {
                 file.write_all(&end.to_ne_bytes())?;
             }
             records
-                .into_iter()
+                .clone()
                 .try_for_each(|record| file.write_all(record.payload))
         })?;
         Ok(Self {
             ids,
             dimensions,
             file,
+            shard_rows: ShardRows::default(),
         })
     }
 
@@ -57,7 +85,12 @@ impl Table {
         &self.ids
     }
 
-    pub fn disk_bytes(&self) -> u64 {
+    /// Whether its file is in RAM, for want of room on disk.
+    pub fn is_unsaved(&self) -> bool {
+        matches!(self.file, Contents::Unsaved(_))
+    }
+
+    pub fn file_bytes(&self) -> u64 {
         self.file.bytes().len() as u64
     }
 
@@ -74,7 +107,7 @@ impl Table {
         let end = |row: usize| u64::from_ne_bytes(ends.as_chunks().0[row]) as usize;
         Record {
             id: self.ids[row],
-            vector: self.vectors().row(row),
+            vector: bytemuck::cast_slice(self.vectors().row(row)),
             payload: &payloads[row.checked_sub(1).map_or(0, end)..end(row)],
         }
     }
@@ -99,9 +132,16 @@ impl Table {
         })
     }
 
+    /// The rows that lie in `shards`.
+    pub fn rows_in(&self, shards: &Arc<Shards>) -> Arc<Bitmap> {
+        self.shard_rows.get(&self.ids, shards)
+    }
+
     /// Says that the file will hardly be read again.
     pub fn release(&self) {
-        self.file.release();
+        if let Contents::Saved(file) = &self.file {
+            file.release();
+        }
     }
 
     fn vector_bytes(&self) -> usize {

@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use sheaf_core::{ErrorKind, Metric, Payload, Points, VectorSpec};
 use sheaf_kernels::Device;
 
-use crate::model::{DIMENSIONS, Model, id};
+use crate::model::{DIMENSIONS, Model, id, rows};
 
 #[test]
 fn rows_stay_searchable_on_a_full_device_and_get_codes_once_there_is_room() {
@@ -64,16 +64,15 @@ fn a_failed_scan_is_an_error_and_never_a_partial_answer() {
 }
 
 #[test]
-fn a_failing_disk_fails_writes_and_folds_and_loses_nothing() {
+fn a_failing_disk_fails_loads_and_folds_and_loses_nothing() {
     let mut model = Model::new(Metric::Euclid, 10_000);
     model.upsert(0..100);
     model.upsert(100..200);
-    std::fs::remove_dir(model.folder.path()).unwrap();
-    std::fs::write(model.folder.path(), "a file in the folder's place").unwrap();
+    model.break_disk(true);
 
-    let refused = model.batch(50..250);
+    let refused = rows(&model.batch(200..250));
     for error in [
-        model.collection.upsert(&refused).unwrap_err(),
+        model.collection.load(&refused).unwrap_err(),
         model.collection.fold().unwrap_err(),
     ] {
         assert!(
@@ -85,8 +84,46 @@ fn a_failing_disk_fails_writes_and_folds_and_loses_nothing() {
     model.check();
 
     // A folder that is merely missing is made again.
-    std::fs::remove_file(model.folder.path()).unwrap();
+    model.break_disk(false);
     model.fold_all();
+    model.check();
+}
+
+#[test]
+fn writes_that_the_disk_refuses_wait_in_ram_until_a_fold_saves_them() {
+    for writes in [1, 100] {
+        let mut model = Model::new(Metric::Cosine, 10_000);
+        model.upsert(0..500);
+        model.fold_all();
+        let disk_bytes = model.collection.stats().disk_bytes;
+        model.break_disk(true);
+        for write in 0..writes {
+            model.upsert(490 + write * 5..500 + write * 5);
+        }
+        model.delete([0, 495]);
+        assert!(model.collection.fold().is_err());
+        model.check();
+        let stats = model.collection.stats();
+        assert!(stats.unsaved_bytes > 0 && stats.disk_bytes == disk_bytes);
+
+        model.break_disk(false);
+        model.fold_all();
+        model.check();
+        let stats = model.collection.stats();
+        assert_eq!((stats.unsaved_bytes, stats.tail_rows), (0, 0));
+    }
+}
+
+#[test]
+fn deleted_rows_give_up_their_space_on_a_disk_with_no_room_for_a_rewrite() {
+    let mut model = Model::new(Metric::Dot, 10_000);
+    model.upsert(0..1_000);
+    model.fold_all();
+    model.break_disk(true);
+    model.upsert([1_000]);
+    model.delete(0..500);
+    assert!(model.collection.fold().unwrap());
+    assert_eq!(model.collection.stats().disk_bytes, 0);
     model.check();
 }
 

@@ -5,3 +5,4 @@ mod device;
 mod failures;
 mod model;
 mod operations;
+mod shards;

@@ -1,12 +1,16 @@
 //! A collection beside a map of what it should hold.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use bytes::Bytes;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sheaf_core::{
     Hit, Include, Metric, Payload, Point, PointId, Points, VectorSpec, memory::Footprint,
 };
-use sheaf_index::{Collection, Options};
+use sheaf_index::{Collection, Options, Shards};
 use sheaf_kernels::{Device, conformance::Data, distance, normalize};
 use tempfile::TempDir;
 
@@ -29,6 +33,22 @@ pub fn id(number: u64) -> PointId {
         4 => PointId::from_bytes(&u128::from(number).to_le_bytes()).unwrap(),
         _ => PointId::Integer(number),
     }
+}
+
+/// The `wanted` of four shards.
+pub fn shards(wanted: impl IntoIterator<Item = u32>) -> Arc<Shards> {
+    let wanted = wanted.into_iter().collect();
+    Arc::new(Shards { count: 4, wanted })
+}
+
+/// `points` as a load takes them, with no vector aligned.
+pub fn rows(points: &Points) -> Vec<(PointId, Bytes, Bytes)> {
+    let row = |(id, vector, payload): (_, &[f32], &Payload)| {
+        let values = vector.iter().flat_map(|value| value.to_le_bytes());
+        let padded: Bytes = [0].into_iter().chain(values).collect();
+        (id, padded.slice(1..), payload.clone())
+    };
+    points.iter().map(row).collect()
 }
 
 impl Model {
@@ -79,6 +99,26 @@ impl Model {
         let points = self.batch(numbers);
         self.collection.upsert(&points).unwrap();
         self.expect(&points);
+    }
+
+    /// Loads those of `numbers` that are new.
+    pub fn load(&mut self, numbers: impl IntoIterator<Item = u64>) {
+        let mut taken: BTreeSet<PointId> = self.points.keys().copied().collect();
+        let points = self.batch(numbers.into_iter().filter(|&n| taken.insert(id(n))));
+        self.collection.load(&rows(&points)).unwrap();
+        self.expect(&points);
+    }
+
+    /// Puts a file in the cache folder's place, or takes it away.
+    pub fn break_disk(&self, broken: bool) {
+        let path = self.folder.path();
+        if broken && !path.is_file() {
+            std::fs::create_dir_all(path).unwrap();
+            std::fs::remove_dir(path).unwrap();
+            std::fs::write(path, "").unwrap();
+        } else if !broken && path.is_file() {
+            std::fs::remove_file(path).unwrap();
+        }
     }
 
     pub fn delete(&mut self, numbers: impl IntoIterator<Item = u64>) {

@@ -1,11 +1,11 @@
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use sheaf_core::{ErrorKind, Metric, PointId};
+use sheaf_core::{ErrorKind, Include, Metric, PointId};
 use sheaf_index::Stats;
 use sheaf_kernels::conformance::Data;
 
-use crate::model::{DIMENSIONS, Model};
+use crate::model::{DIMENSIONS, Model, id, rows, shards};
 
 #[test]
 fn random_operations_leave_it_equal_to_brute_force() {
@@ -19,10 +19,10 @@ fn random_operations_leave_it_equal_to_brute_force() {
         let mut model = Model::new(Metric::ALL[seed % 4], [30, 300, 10_000][seed % 3]);
         model.data = Data::ALL[seed % Data::ALL.len()];
         let rng = &mut StdRng::seed_from_u64(seed as u64);
-        for _ in 0..60 {
+        for _ in 0..80 {
             let count = [0, 1, 1, 5, 40, 300][rng.random_range(0..6)];
             let numbers: Vec<u64> = (0..count).map(|_| rng.random_range(0..1_000)).collect();
-            match rng.random_range(0..20) {
+            match rng.random_range(0..28) {
                 0..9 => model.upsert(numbers),
                 9..12 => model.delete(numbers),
                 12 => {
@@ -32,9 +32,29 @@ fn random_operations_leave_it_equal_to_brute_force() {
                     model.points.retain(|&id, _| keep(id));
                 }
                 13 => *model.device.limit_bytes.lock() = rng.random_bool(0.5).then_some(10_000),
+                14 => model.break_disk(rng.random()),
+                15..18 => {
+                    model.break_disk(false);
+                    model.load(numbers);
+                }
+                18 => {
+                    let wanted = shards((0..4).filter(|_| rng.random_bool(0.8)));
+                    model.collection = Arc::new(model.collection.only(&wanted));
+                    model
+                        .points
+                        .retain(|id, _| wanted.wanted.contains(&id.shard(4)));
+                }
+                19 => {
+                    let cut = rng.random_range(0..=4);
+                    let [low, high] = [0..cut, cut..4].map(|s| model.collection.only(&shards(s)));
+                    // One half may go its own way for a while, with or without success.
+                    let _ = rng.random_bool(0.5).then(|| high.fold());
+                    model.collection = Arc::new(low.joined(&high));
+                }
                 _ => {
                     if let Err(error) = model.collection.fold() {
-                        assert_eq!(error.kind, ErrorKind::Full);
+                        let broken = model.folder.path().is_file();
+                        assert!(broken || error.kind == ErrorKind::Full, "{error}");
                     }
                 }
             }
@@ -43,11 +63,13 @@ fn random_operations_leave_it_equal_to_brute_force() {
             }
         }
         *model.device.limit_bytes.lock() = None;
+        model.break_disk(false);
         model.fold_all();
         model.check();
         let stats = model.collection.stats();
         assert!(
-            stats.tail_rows == 0 && stats.masked_rows * 7 <= stats.live_rows,
+            (stats.tail_rows, stats.unsaved_bytes) == (0, 0)
+                && stats.masked_rows * 7 <= stats.live_rows,
             "{stats:?}"
         );
     }
@@ -88,6 +110,43 @@ fn a_large_write_is_cut_into_parts_of_the_allowed_size() {
     model.fold_all();
     assert_eq!(model.collection.stats().parts, 10);
     model.check();
+}
+
+#[test]
+fn a_load_gives_the_same_bits_as_an_upsert() {
+    for data in Data::ALL {
+        let [mut upserted, loaded] = [1_000, 70].map(|rows| Model::new(Metric::Cosine, rows));
+        upserted.data = data;
+        let points = upserted.batch((0..200).rev());
+        upserted.collection.upsert(&points).unwrap();
+        loaded.collection.load(&rows(&points)).unwrap();
+        let bits = |model: &Model| {
+            let include = Include {
+                vector: true,
+                payload: false,
+            };
+            let found = model.collection.get(points.ids(), include).into_iter();
+            let values = found.flat_map(|point| point.vector.unwrap());
+            values.map(f32::to_bits).collect::<Vec<u32>>()
+        };
+        assert_eq!(bits(&loaded).len(), 200 * DIMENSIONS);
+        assert_eq!(bits(&loaded), bits(&upserted));
+    }
+}
+
+#[test]
+fn a_load_with_a_repeated_id_or_a_short_vector_is_refused_whole() {
+    let mut model = Model::new(Metric::Dot, 2);
+    let repeated = rows(&model.batch([7, 1, 2, 7]));
+    let mut short = rows(&model.batch([0, 1, 2, 3]));
+    short[3].1.truncate(5);
+    let refusal = |rows: &[_]| model.collection.load(rows).unwrap_err().message;
+    assert_eq!(
+        refusal(&repeated),
+        format!("point {} is loaded twice", id(7))
+    );
+    assert_eq!(refusal(&short), "the vector of point 3 has 5 bytes, not 76");
+    assert!(model.collection.is_empty());
 }
 
 #[test]
