@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{BodyDataStream, HttpBody},
-    extract::{Request, State},
+    extract::{MatchedPath, Request, State},
     http::{StatusCode, header},
     middleware::Next,
     response::Response,
@@ -18,13 +18,24 @@ use tokio::{
 };
 
 use crate::{
-    limits::{BODY_BUDGET_BYTES, BODY_DEADLINE, BUDGET_WAIT, DRAIN_DEADLINE, SMALL_BYTES},
+    limits::{
+        BODY_BUDGET_BYTES, BODY_DEADLINE, BUDGET_WAIT, DELETE_BUDGET_BYTES, DRAIN_DEADLINE,
+        SMALL_BYTES,
+    },
     reply::{Failure, Result},
+    routes::DELETE_POINTS,
 };
 
 pub struct Admission {
+    deletes: Lane,
+    others: Lane,
+}
+
+/// Requests that share a budget.
+struct Lane {
     /// A permit to a byte.
     budget: Semaphore,
+    budget_bytes: usize,
     reserved_bytes: IntGauge,
     budget_wait: Duration,
     body_deadline: Duration,
@@ -47,7 +58,11 @@ pub async fn admit(
     let (parts, body) = request.into_parts();
     let declared_bytes = body.size_hint().exact();
     let mut stream = body.into_data_stream();
-    let (body, _reservation) = match admission.read(&mut stream, declared_bytes).await {
+    let lane = match parts.extensions.get().map(MatchedPath::as_str) {
+        Some(DELETE_POINTS) => &admission.deletes,
+        _ => &admission.others,
+    };
+    let (body, _reservation) = match lane.read(&mut stream, declared_bytes).await {
         Ok(admitted) => admitted,
         Err(failure) => {
             // Closing on a client that is still sending would reset the connection, and it would
@@ -66,7 +81,17 @@ pub async fn admit(
 impl Admission {
     pub fn new(reserved_bytes: IntGauge) -> Self {
         Self {
-            budget: Semaphore::new(BODY_BUDGET_BYTES),
+            deletes: Lane::new(DELETE_BUDGET_BYTES, reserved_bytes.clone()),
+            others: Lane::new(BODY_BUDGET_BYTES, reserved_bytes),
+        }
+    }
+}
+
+impl Lane {
+    fn new(budget_bytes: usize, reserved_bytes: IntGauge) -> Self {
+        Self {
+            budget: Semaphore::new(budget_bytes),
+            budget_bytes,
             reserved_bytes,
             budget_wait: BUDGET_WAIT,
             body_deadline: BODY_DEADLINE,
@@ -110,7 +135,7 @@ impl Admission {
     async fn reserve(&self, bytes: usize) -> Result<Reservation<'_>> {
         let permits = self.budget.acquire_many(bytes as u32);
         let Ok(Ok(permit)) = timeout(self.budget_wait, permits).await else {
-            let budget = ByteSize(BODY_BUDGET_BYTES as u64);
+            let budget = ByteSize(self.budget_bytes as u64);
             let message =
                 format!("other requests fill the {budget} for bodies: send fewer at once");
             return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, message));
@@ -133,46 +158,46 @@ mod tests {
 
     use super::*;
 
-    fn impatient() -> Admission {
-        Admission {
+    fn impatient() -> Lane {
+        Lane {
             budget_wait: Duration::ZERO,
-            ..Admission::new(IntGauge::new("bytes", "Bytes.").unwrap())
+            ..Lane::new(BODY_BUDGET_BYTES, IntGauge::new("bytes", "Bytes.").unwrap())
         }
     }
 
     /// Reads a body of undeclared length, which may turn out as large as any.
-    async fn read(admission: &Admission, bytes: usize) -> Result<Option<Reservation<'_>>> {
+    async fn read(lane: &Lane, bytes: usize) -> Result<Option<Reservation<'_>>> {
         let mut stream = Body::from(vec![0; bytes]).into_data_stream();
-        Ok(admission.read(&mut stream, None).await?.1)
+        Ok(lane.read(&mut stream, None).await?.1)
     }
 
     #[tokio::test]
     async fn a_full_budget_turns_large_bodies_away_and_lets_small_ones_pass() {
-        let admission = impatient();
+        let lane = impatient();
         let mut held = Vec::new();
         for _ in 0..BODY_BUDGET_BYTES / MAX_REQUEST_BYTES {
-            held.push(read(&admission, SMALL_BYTES + 1).await.unwrap());
+            held.push(read(&lane, SMALL_BYTES + 1).await.unwrap());
         }
-        assert_eq!(admission.reserved_bytes.get(), BODY_BUDGET_BYTES as i64);
-        let refusal = read(&admission, SMALL_BYTES + 1).await.err().unwrap();
+        assert_eq!(lane.reserved_bytes.get(), BODY_BUDGET_BYTES as i64);
+        let refusal = read(&lane, SMALL_BYTES + 1).await.err().unwrap();
         assert_eq!(refusal.status, StatusCode::TOO_MANY_REQUESTS);
-        assert!(read(&admission, SMALL_BYTES).await.is_ok());
+        assert!(read(&lane, SMALL_BYTES).await.is_ok());
 
         held.clear();
-        assert!(read(&admission, SMALL_BYTES + 1).await.is_ok());
-        assert_eq!(admission.reserved_bytes.get(), 0);
+        assert!(read(&lane, SMALL_BYTES + 1).await.is_ok());
+        assert_eq!(lane.reserved_bytes.get(), 0);
     }
 
     #[tokio::test]
     async fn a_stalled_body_gives_its_share_back() {
-        let admission = Admission {
+        let lane = Lane {
             body_deadline: Duration::from_millis(1),
             ..impatient()
         };
         let start = stream::iter([Ok::<_, std::io::Error>(vec![0; SMALL_BYTES + 1])]);
         let mut body = Body::from_stream(start.chain(stream::pending())).into_data_stream();
-        let refusal = admission.read(&mut body, None).await.err().unwrap();
+        let refusal = lane.read(&mut body, None).await.err().unwrap();
         assert_eq!(refusal.status, StatusCode::REQUEST_TIMEOUT);
-        assert_eq!(admission.budget.available_permits(), BODY_BUDGET_BYTES);
+        assert_eq!(lane.budget.available_permits(), BODY_BUDGET_BYTES);
     }
 }

@@ -1,15 +1,19 @@
 //! What the API needs of whoever holds the data, in the core's types.
 
 use async_trait::async_trait;
-use sheaf_core::{Include, Point, PointId, Points, Query, Result, ScoredPoint, VectorSpec};
+use sheaf_core::{
+    Include, Point, PointId, Points, Query, Result, ScoredPoint, Snapshot, VectorSpec,
+};
 
-/// What never changes about a collection.
+/// What any worker knows of a collection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CollectionInfo {
     /// Its dimension and metric.
     pub spec: VectorSpec,
     /// The shards of its index.
     pub shards: u32,
+    /// The copies of each shard.
+    pub replicas: u32,
 }
 
 /// An index. A call that names a missing collection fails with `ErrorKind::NotFound`.
@@ -44,4 +48,15 @@ pub trait Backend: Send + Sync + 'static {
 
     /// The neighbours of each query, best first. It checks vectors, `k` and the limits on a batch.
     async fn query(&self, name: &str, queries: Vec<Query>) -> Result<Vec<Vec<ScoredPoint>>>;
+
+    /// Takes a snapshot that holds every write acknowledged before the call.
+    ///
+    /// Without a name, one is made of the time. A name that is taken is `ErrorKind::Conflict`.
+    async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot>;
+
+    /// All snapshots, oldest first.
+    async fn snapshots(&self) -> Result<Vec<Snapshot>>;
+
+    /// Deletes a snapshot, or fails with `ErrorKind::NotFound`.
+    async fn delete_snapshot(&self, name: &str) -> Result<()>;
 }

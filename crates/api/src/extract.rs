@@ -1,7 +1,8 @@
 //! Takes a request apart. Unlike axum's own extractors, these refuse in Qdrant's error shape.
 
 use axum::{
-    extract::{self, FromRequest, FromRequestParts, Query, Request},
+    body::HttpBody,
+    extract::{self, FromRequest, FromRequestParts, OptionalFromRequest, Query, Request},
     http::{StatusCode, header, request::Parts},
 };
 use bytes::Bytes;
@@ -85,7 +86,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for Js
             let message = format!("the content encoding {encoding:?} is not supported");
             return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
-        let body = Bytes::from_request(request, state).await;
+        let body = <Bytes as FromRequest<S>>::from_request(request, state).await;
         let body = body.map_err(|rejection| Failure::bad_request(rejection.body_text()))?;
         offload(body.len(), move || {
             let format_error = |cause| format!("Format error in JSON body: {cause}");
@@ -93,6 +94,20 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for Js
         })
         .await
         .map(Self)
+    }
+}
+
+/// `Option<Json<T>>` is `None` for an empty body.
+impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> OptionalFromRequest<S> for Json<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Option<Self>> {
+        // Admission has buffered the body, so its size is known.
+        if request.body().size_hint().exact() == Some(0) {
+            return Ok(None);
+        }
+        let body = <Self as FromRequest<S>>::from_request(request, state);
+        body.await.map(Some)
     }
 }
 

@@ -8,8 +8,10 @@ use sheaf_core::limits::MAX_REQUEST_BYTES;
 pub const MAX_POINTS: usize = 1_000_000;
 /// Keys in one `with_payload`.
 pub const MAX_SELECTED_KEYS: usize = 256;
-/// Bytes of large bodies that one worker holds at a time.
+/// Bytes of large bodies that one worker holds at a time, apart from deletes.
 pub const BODY_BUDGET_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+/// The same for deletes, which must get past upserts that wait for room.
+pub const DELETE_BUDGET_BYTES: usize = MAX_REQUEST_BYTES;
 /// Bytes of JSON that take well under a millisecond to handle. Such a body waits for no budget,
 /// so queries pass a bulk load, and stays on the async thread.
 pub const SMALL_BYTES: usize = 64 << 10;

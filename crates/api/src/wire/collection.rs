@@ -118,7 +118,7 @@ pub fn describe(info: CollectionInfo, points: u64) -> Value {
             "params": {
                 "vectors": {"size": info.spec.dimensions, "distance": info.spec.metric},
                 "shard_number": info.shards,
-                "replication_factor": 1,
+                "replication_factor": info.replicas,
                 "write_consistency_factor": 1,
                 "on_disk_payload": true,
             },

@@ -9,4 +9,5 @@ pub mod point;
 pub mod query;
 pub mod selection;
 mod shapes;
+pub mod snapshot;
 mod tuning;

@@ -3,9 +3,11 @@
 //! Whether answers are right is tested on the real program, in `e2e`.
 
 mod answers;
+mod pressure;
 mod recorder;
 mod refusals;
 mod requests;
+mod snapshots;
 
 use std::sync::Arc;
 

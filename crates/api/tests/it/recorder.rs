@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use sheaf_api::{Backend, CollectionInfo};
 use sheaf_core::{
     Error, ErrorKind, Include, Metric, Point, PointId, Points, Query, Result, ScoredPoint,
-    VectorSpec,
+    Snapshot, VectorSpec,
 };
 
 #[derive(Debug, PartialEq)]
@@ -15,15 +15,19 @@ pub enum Call {
     Delete(Vec<PointId>),
     Retrieve(Vec<PointId>, Include),
     Query(Vec<Query>),
+    CreateSnapshot(Option<String>),
+    DeleteSnapshot,
 }
 
-/// Holds one collection, `c`, of two dimensions.
+/// Holds one collection of two dimensions, and one snapshot. Both are called `c`.
 #[derive(Default)]
 pub struct Recorder {
     pub metric: Metric,
     /// The payloads of points 0, 1, 2..., each of which scores its id against any query.
     pub payloads: Vec<String>,
     pub fault: Option<ErrorKind>,
+    /// Whether upserts wait for ever.
+    pub stalled: bool,
     pub calls: Mutex<Vec<Call>>,
 }
 
@@ -75,7 +79,11 @@ impl Backend for Recorder {
     async fn collection(&self, name: &str) -> Result<CollectionInfo> {
         self.check(name)?;
         let spec = VectorSpec::new(2, self.metric)?;
-        Ok(CollectionInfo { spec, shards: 16 })
+        Ok(CollectionInfo {
+            spec,
+            shards: 16,
+            replicas: 2,
+        })
     }
 
     async fn count(&self, name: &str) -> Result<u64> {
@@ -83,7 +91,11 @@ impl Backend for Recorder {
     }
 
     async fn upsert(&self, name: &str, points: Points) -> Result<u64> {
-        self.record(name, Call::Upsert(points)).map(|()| 7)
+        self.record(name, Call::Upsert(points))?;
+        if self.stalled {
+            std::future::pending::<()>().await;
+        }
+        Ok(7)
     }
 
     async fn delete(&self, name: &str, ids: Vec<PointId>) -> Result<u64> {
@@ -116,5 +128,27 @@ impl Backend for Recorder {
         };
         let answers = queries.iter().map(answer).collect();
         self.record(name, Call::Query(queries)).map(|()| answers)
+    }
+
+    async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot> {
+        let taken = snapshot(name.as_deref().unwrap_or("timed"));
+        self.record("c", Call::CreateSnapshot(name)).map(|()| taken)
+    }
+
+    async fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        self.check("c").map(|()| vec![snapshot("c")])
+    }
+
+    async fn delete_snapshot(&self, name: &str) -> Result<()> {
+        self.record(name, Call::DeleteSnapshot)
+    }
+}
+
+fn snapshot(name: &str) -> Snapshot {
+    Snapshot {
+        name: name.into(),
+        created_seconds: 1_700_000_000,
+        bytes: 1234,
+        url: format!("s3://bucket/snapshots/{name}"),
     }
 }
