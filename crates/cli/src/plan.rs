@@ -7,7 +7,8 @@ use serde::Serialize;
 use sheaf_core::memory::{ByteSize, DeviceKind, GPU_RESERVE_BYTES, usable_gpu_bytes};
 use sheaf_crds::{Quantity, VectorIndexSpec};
 use sheaf_placement::{
-    DeviceChoice, Gpu, Worker, apportion, choose_device, choose_gpus, size_cpu_workers,
+    Demand, DeviceChoice, Gpu, Host, Siblings, Worker, apportion, choose_device, choose_gpus,
+    choose_hosts, size_cpu_workers,
 };
 
 use crate::{Output, manifest};
@@ -72,34 +73,37 @@ fn plan(spec: &VectorIndexSpec, sizes: &[Quantity]) -> anyhow::Result<Plan> {
         );
     }
     let sizes = match spec.worker.gpu_memory {
-        Some(hint) if sizes.is_empty() => vec![hint; demand.max_workers],
+        Some(hint) if sizes.is_empty() => vec![hint; demand.max_workers * spec.replicas as usize],
         _ => sizes.to_vec(),
     };
     let device = choose_device(spec.device.kind(), &demand, !sizes.is_empty());
-    let chosen: Vec<(Option<usize>, u64)> = match device.kind() {
+    let rings: Vec<Vec<(Option<usize>, u64)>> = match device.kind() {
         DeviceKind::Cpu => {
             let sized = size_cpu_workers(&demand);
-            vec![(None, sized.usable_bytes); sized.count]
+            vec![vec![(None, sized.usable_bytes); sized.count]; spec.replicas as usize]
         }
         DeviceKind::Gpu => {
-            let idle = |size: &Quantity| Gpu {
-                usable_bytes: usable_gpu_bytes(size.0, 0, spec.worker.gpu_limit_bytes()),
-                utilization_percent: Some(0),
-            };
-            let gpus: Vec<Gpu> = sizes.iter().map(idle).collect();
-            let positions = choose_gpus(&demand, &gpus)?.into_iter();
-            (positions.map(|at| (Some(at), gpus[at].usable_bytes))).collect()
+            let usable =
+                |size: &Quantity| usable_gpu_bytes(size.0, 0, spec.worker.gpu_limit_bytes());
+            let usable_bytes: Vec<u64> = sizes.iter().map(usable).collect();
+            let sized = |ring: Vec<usize>| ring.into_iter().map(|at| (Some(at), usable_bytes[at]));
+            let rings = gpu_rings(&demand, spec.replicas as usize, &usable_bytes)?;
+            rings.into_iter().map(sized).map(Vec::from_iter).collect()
         }
     };
 
-    let worker = |(at, &(_, usable_bytes)): (usize, _)| Worker {
-        name: at.to_string(),
-        usable_bytes,
+    let mut names = 0..;
+    let mut named = |ring: &Vec<(_, u64)>| {
+        let worker = |(&(_, usable_bytes), name): (_, u32)| Worker {
+            name: name.to_string(),
+            usable_bytes,
+        };
+        ring.iter().zip(&mut names).map(worker).collect()
     };
-    let workers: Vec<Worker> = chosen.iter().enumerate().map(worker).collect();
+    let workers: Vec<Vec<Worker>> = rings.iter().map(&mut named).collect();
     let shard_bytes = demand.shard_bytes(device.kind());
     let layout = apportion(demand.shards, shard_bytes, &workers, None)?;
-    let workers = (layout.holders.iter().zip(chosen))
+    let workers = (layout.holders.iter().zip(rings.concat()))
         .map(|(holder, (gpu, usable_bytes))| PlannedWorker {
             gpu,
             replica: holder.replica,
@@ -116,18 +120,58 @@ fn plan(spec: &VectorIndexSpec, sizes: &[Quantity]) -> anyhow::Result<Plan> {
     })
 }
 
+/// The positions of each ring's GPUs, which are taken to be idle and each on a node of its own.
+fn gpu_rings(
+    demand: &Demand,
+    replicas: usize,
+    usable_bytes: &[u64],
+) -> anyhow::Result<Vec<Vec<usize>>> {
+    let mut free: Vec<usize> = (0..usable_bytes.len()).collect();
+    let mut rings = Vec::new();
+    for ring in 0..replicas {
+        let host = |&at: &usize| Host {
+            zone: None,
+            usable_bytes: usable_bytes[at],
+        };
+        let hosts: Vec<Host> = free.iter().map(host).collect();
+        let among = |pool: &[usize]| {
+            let idle = |&at: &usize| Gpu {
+                usable_bytes: hosts[at].usable_bytes,
+                utilization_percent: Some(0),
+            };
+            let chosen = choose_gpus(demand, &Vec::from_iter(pool.iter().map(idle)));
+            chosen.map(|chosen| Vec::from_iter(chosen.into_iter().map(|at| pool[at])))
+        };
+        let siblings = Siblings {
+            waiting: replicas - ring - 1,
+            ..Siblings::default()
+        };
+        let fits = |pool: &[usize]| among(pool).ok();
+        let chosen = match among(&choose_hosts(&hosts, &siblings, fits, fits)) {
+            Err(why) if ring > 0 => {
+                bail!("there are GPUs for {ring} of {replicas} replicas; on the rest, {why}")
+            }
+            chosen => Vec::from_iter(chosen?.into_iter().map(|at| free[at])),
+        };
+        free.retain(|at| !chosen.contains(at));
+        rings.push(chosen);
+    }
+    Ok(rings)
+}
+
 fn table(plan: &Plan) -> String {
     let kind = match plan.device.kind() {
         DeviceKind::Cpu => "CPU",
         DeviceKind::Gpu => "GPU",
     };
     let mut table = format!(
-        "{} shards on the {kind}, because {}.\n\nWORKER  GPU      USABLE     PLANNED        DISK  SHARDS\n",
+        "{} shards on the {kind}, because {}.\n\nWORKER  RING  GPU      USABLE     PLANNED        DISK  SHARDS\n",
         plan.shards, plan.device
     );
     for (at, worker) in plan.workers.iter().enumerate() {
         table += &format!(
-            "{at:>6}  {:>3}  {:>10}  {:>10}  {:>10}  {:>6}\n",
+            "{at:>6}  {:>4}  {:>3}  {:>10}  {:>10}  {:>10}  {:>6}\n",
+            worker.replica,
             worker.gpu.map_or("-".into(), |gpu| gpu.to_string()),
             ByteSize(worker.usable_bytes),
             ByteSize(worker.planned_bytes),
@@ -170,10 +214,24 @@ mod tests {
     }
 
     #[test]
+    fn each_ring_gets_gpus_of_its_own_or_the_refusal_says_how_many_do() {
+        let spec = json!({ "capacity": 51_200_000, "replicas": 2 });
+        let workers = planned(spec.clone(), &[80, 80, 24, 24]).unwrap().workers;
+        let places = workers
+            .iter()
+            .map(|w| (w.replica, w.gpu.unwrap(), w.shards));
+        let expected = [(0, 0, 198), (0, 2, 58), (1, 1, 198), (1, 3, 58)];
+        assert_eq!(Vec::from_iter(places), expected);
+        let refusal = planned(spec, &[80, 24, 24]).unwrap_err().to_string();
+        assert!(refusal.starts_with("there are GPUs for 1 of 2 replicas"));
+        assert!(refusal.contains("bytes (20.6 GiB) are free"), "{refusal}");
+    }
+
+    #[test]
     fn a_small_index_takes_no_gpu_unless_it_asks_for_one() {
         let table = table(&planned(json!({}), &[80]).unwrap());
         assert!(table.contains("CPU, because the planned index is under 256.0 MiB"));
-        assert!(table.ends_with("     0    -   256.0 MiB   151.2 MiB   438.2 MiB     256\n"));
+        assert!(table.ends_with("     0     0    -   256.0 MiB   151.2 MiB   438.2 MiB     256\n"));
         let spec = json!({ "device": "GPU", "worker": { "gpuMemoryLimit": "1Gi" } });
         let worker = &planned(spec, &[80]).unwrap().workers[0];
         assert_eq!((worker.gpu, worker.usable_bytes), (Some(0), 1 << 30));

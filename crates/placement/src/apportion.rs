@@ -1,6 +1,9 @@
-//! Shards to workers, in proportion to usable memory.
+//! Shards to the workers of one ring, in proportion to usable memory.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use sheaf_core::{Holder, Layout, ShardId, memory::budget_bytes};
 
@@ -17,35 +20,35 @@ pub struct Worker {
 
 /// Gives each worker its proportional share of the shards, rounded up or down, within its budget.
 ///
-/// Returns `previous` itself while that keeps this promise for the same workers. Otherwise the
-/// layout is of the next epoch, and moves as few shards as the promise allows.
+/// The split that these workers have in `previous` stands while it keeps this promise. Otherwise
+/// as few shards move as the promise allows. [`layout_of`](crate::layout_of) numbers the ring.
 ///
 /// A point never changes its shard, so `shards` counts only when there is no `previous`.
-pub fn apportion(
+pub fn apportion_ring(
     shards: u32,
     shard_bytes: u64,
     workers: &[Worker],
     previous: Option<&Layout>,
-) -> Result<Layout, DoesNotFit> {
+) -> Result<Vec<Holder>, DoesNotFit> {
     let shards = previous.map_or(shards, |layout| layout.shards);
     let usable_bytes: Vec<u64> = workers.iter().map(|worker| worker.usable_bytes).collect();
     let quotas = quotas(shards, shard_bytes, &usable_bytes)?;
+    // A ring is known by its workers, since its number changes when a lower ring goes. If they
+    // come from several rings, whose shards overlap, only the ring that brings the most counts.
+    let place = |worker: &Worker| previous.and_then(|layout| layout.holder(&worker.name));
+    let mut brought = BTreeMap::<u32, usize>::new();
+    for holder in workers.iter().filter_map(place) {
+        *brought.entry(holder.replica).or_default() += holder.shards.len();
+    }
+    let former = brought.keys().max_by_key(|&replica| brought[replica]);
     let held = |worker: &Worker| {
-        let holder = previous.and_then(|layout| layout.holder(&worker.name));
+        let holder = place(worker).filter(|holder| Some(&holder.replica) == former);
         holder.map(|holder| &holder.shards)
     };
     let before: Vec<u32> = (workers.iter())
         .map(|worker| held(worker).map_or(0, |shards| shards.len() as u32))
         .collect();
     let after = nearest_counts(shards, &quotas, &before);
-
-    if let Some(previous) = previous
-        && previous.holders.len() == workers.len()
-        && workers.iter().all(|worker| held(worker).is_some())
-        && after == before
-    {
-        return Ok(previous.clone());
-    }
 
     let keep = |(worker, &count): (&Worker, &u32)| {
         let kept = held(worker).into_iter().flatten().take(count as usize);
@@ -62,11 +65,7 @@ pub fn apportion(
         let lacking = count as usize - holder.shards.len();
         holder.shards.extend(moving.by_ref().take(lacking));
     }
-    Ok(Layout {
-        epoch: previous.map_or(1, |layout| layout.epoch + 1),
-        shards,
-        holders,
-    })
+    Ok(holders)
 }
 
 /// The shards that one worker may hold.

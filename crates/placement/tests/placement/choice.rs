@@ -75,7 +75,7 @@ proptest! {
         let allowed = |set: &Vec<usize>| {
             let workers = workers(set.iter().map(|&at| gpus[at].usable_bytes));
             (demand.min_workers..=demand.max_workers).contains(&set.len())
-                && apportion(256, demand.shard_bytes(DeviceKind::Gpu), &workers, None).is_ok()
+                && apportion(256, demand.shard_bytes(DeviceKind::Gpu), &[workers], None).is_ok()
         };
         let cost = |set: Vec<usize>| {
             let mut busy: Vec<_> = set.iter().map(|&at| gpus[at].utilization_percent).collect();
@@ -102,6 +102,6 @@ proptest! {
         let sized = size_cpu_workers(&demand);
         prop_assert!((min_workers..=max_workers).contains(&sized.count));
         let workers = workers(vec![sized.usable_bytes; sized.count]);
-        prop_assert!(apportion(shards, demand.shard_bytes(DeviceKind::Cpu), &workers, None).is_ok());
+        prop_assert!(apportion(shards, demand.shard_bytes(DeviceKind::Cpu), &[workers], None).is_ok());
     }
 }

@@ -1,6 +1,7 @@
 //! The planner's promises, each checked against its plain statement or a brute-force search.
 
 mod choice;
+mod rings;
 mod shards;
 
 use proptest::test_runner::{Config, RngSeed};

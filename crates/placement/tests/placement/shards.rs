@@ -1,8 +1,18 @@
 use proptest::{collection::vec, prelude::*};
 use sheaf_core::{Layout, memory::budget_bytes};
-use sheaf_placement::{Worker, apportion};
+use sheaf_placement::{DoesNotFit, Worker};
 
 use crate::{GIB, MIB, seeded, workers};
+
+/// The layout of one ring.
+fn apportion(
+    shards: u32,
+    shard_bytes: u64,
+    workers: &[Worker],
+    previous: Option<&Layout>,
+) -> Result<Layout, DoesNotFit> {
+    sheaf_placement::apportion(shards, shard_bytes, &[workers.to_vec()], previous)
+}
 
 fn counts(layout: &Layout) -> Vec<u32> {
     let holders = layout.holders.iter();
@@ -10,7 +20,7 @@ fn counts(layout: &Layout) -> Vec<u32> {
 }
 
 /// The first promise: less than one shard from the proportional share, and within the budget.
-fn keeps_promise(counts: &[u32], shard_bytes: u64, workers: &[Worker]) -> bool {
+pub fn keeps_promise(counts: &[u32], shard_bytes: u64, workers: &[Worker]) -> bool {
     let shards = u64::from(counts.iter().sum::<u32>());
     let total: u64 = workers.iter().map(|worker| worker.usable_bytes).sum();
     counts.iter().zip(workers).all(|(&count, worker)| {
