@@ -27,6 +27,9 @@ spec:
     - jsonPath: .status.device.kind
       name: Device
       type: string
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      type: string
     - jsonPath: .status.readyWorkers
       name: Workers
       type: string
@@ -90,6 +93,13 @@ spec:
                     - Flat
                     type: string
                 type: object
+              maxStaleSeconds:
+                default: 0
+                description: For how long queries are still answered, perhaps stale, while the store is down.
+                format: uint64
+                maximum: 31536000.0
+                minimum: 0.0
+                type: integer
               metric:
                 default: Cosine
                 description: How vectors of the index's own collection are compared. Immutable.
@@ -118,14 +128,14 @@ spec:
                 properties:
                   maxWorkers:
                     default: 16
-                    description: The most workers.
+                    description: The most workers of each ring.
                     format: uint32
                     maximum: 256.0
                     minimum: 1.0
                     type: integer
                   minWorkers:
                     default: 1
-                    description: The fewest workers.
+                    description: The fewest workers of each ring.
                     format: uint32
                     maximum: 256.0
                     minimum: 1.0
@@ -142,16 +152,21 @@ spec:
                   rule: self.minWorkers <= self.maxWorkers
               replicas:
                 default: 1
-                description: Copies of each shard. Only 1 is supported.
+                description: >-
+                  Copies of each shard. Each is held by a ring of workers, and rings share no
+                  node.
                 format: uint32
-                maximum: 1.0
+                maximum: 8.0
                 minimum: 1.0
                 type: integer
               replication:
                 default: Sync
-                description: "When a write is acknowledged. Sync: once it is durable and every later query sees it."
+                description: |-
+                  When a write is acknowledged. Sync: once it is durable and every later query sees it.
+                  Async: once it is durable.
                 enum:
                 - Sync
+                - Async
                 type: string
               shards:
                 default: 256
@@ -163,44 +178,134 @@ spec:
                 x-kubernetes-validations:
                 - message: shards is immutable
                   rule: self == oldSelf
-              source:
-                description: Points for `sheaf serve` to load. Refused on a cluster.
+              snapshots:
+                description: Snapshots that are taken on a schedule.
                 nullable: true
                 properties:
-                  url:
-                    description: The path of a local JSON Lines file, relative to the manifest.
-                    maxLength: 4096
+                  keep:
+                    default: 7
+                    description: How many of them to keep. Snapshots that a user took are not counted.
+                    format: uint32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: integer
+                  schedule:
+                    description: When, as a cron expression in UTC, such as `0 3 * * *` or `@daily`.
+                    maxLength: 256
                     minLength: 1
                     type: string
                 required:
-                - url
+                - schedule
                 type: object
-              storage:
-                description: The bucket that holds the data. Required on a cluster.
+              source:
+                description: What a new index starts from. It may be removed later, but not added or changed.
                 nullable: true
                 properties:
-                  secretName:
-                    description: |-
-                      A Secret in the index's namespace with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and
-                      optionally AWS_SESSION_TOKEN, AWS_ENDPOINT, AWS_REGION and AWS_ALLOW_HTTP.
-                    maxLength: 253
-                    nullable: true
-                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
-                    type: string
                   url:
-                    description: >-
-                      A bucket and a prefix that no other index uses, as in `s3://bucket/docs`.
-                      Immutable.
+                    description: |-
+                      A snapshot, as in `s3://bucket/docs/snapshots/NAME`. `sheaf serve` also takes one in a
+                      folder, or a JSON Lines file, relative to the manifest. Immutable.
                     maxLength: 1024
+                    minLength: 1
                     type: string
                     x-kubernetes-validations:
-                    - message: only s3://BUCKET/PREFIX is supported, in letters, digits, '-', '.' and '_'
-                      rule: self.matches('^s3://[a-z0-9][-.a-z0-9]*(/[-._a-zA-Z0-9]+)*/?$')
-                    - message: storage.url is immutable
+                    - message: "on a cluster source.url must be a snapshot, as in s3://BUCKET/PREFIX/snapshots/NAME: only `sheaf serve` loads a file"
+                      rule: >-
+                        self.matches('^(s3|gs|az)://[a-z0-9][-._a-z0-9]*(/[-._a-zA-Z0-9]+)*/snapshots/[a-zA-Z0-9][-._a-zA-Z0-9]*/?$')
+                    - message: source.url is immutable
                       rule: self == oldSelf
                 required:
                 - url
                 type: object
+              storage:
+                description: The bucket or claim that holds the data. Required on a cluster.
+                nullable: true
+                properties:
+                  caBundle:
+                    description: Certificate authorities to trust for the store, beside the system's.
+                    nullable: true
+                    properties:
+                      configMapName:
+                        description: The ConfigMap's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      key:
+                        default: ca.crt
+                        description: The key that holds the certificates.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                    required:
+                    - configMapName
+                    type: object
+                  claimName:
+                    description: |-
+                      In place of a bucket, a PersistentVolumeClaim in the index's namespace, which no other
+                      index uses. ReadWriteOnce keeps the index on one node. Immutable.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: storage.claimName is immutable
+                      rule: self == oldSelf
+                  endpoint:
+                    description: The store's address, if it is not the cloud's own. http:// allows plain text.
+                    maxLength: 1024
+                    nullable: true
+                    pattern: ^https?://[!-~]+$
+                    type: string
+                  region:
+                    description: The region of an S3 bucket.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[-_a-zA-Z0-9]+$
+                    type: string
+                  retentionSeconds:
+                    default: 3600
+                    description: How long the store keeps objects that checkpoints and compaction have replaced.
+                    format: uint64
+                    maximum: 315360000.0
+                    minimum: 0.0
+                    type: integer
+                  secretName:
+                    description: |-
+                      A Secret in the index's namespace. For s3://, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY;
+                      for gs://, GOOGLE_SERVICE_ACCOUNT_KEY; for az://, AZURE_STORAGE_ACCOUNT_NAME and
+                      AZURE_STORAGE_ACCOUNT_KEY.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  takeOverFrom:
+                    description: >-
+                      The data's present owner, as the refusal names it, from which this index may
+                      take it.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  url:
+                    description: |-
+                      A bucket and a prefix that no other index uses: `s3://bucket/docs`, `gs://bucket/docs`
+                      or `az://container/docs`. Immutable.
+                    maxLength: 1024
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        only s3://, gs:// and az://BUCKET/PREFIX are supported, in letters, digits,
+                        '-', '.' and '_'
+                      rule: self.matches('^(s3|gs|az)://[a-z0-9][-._a-z0-9]*(/[-._a-zA-Z0-9]+)*/?$')
+                    - message: storage.url is immutable
+                      rule: self == oldSelf
+                type: object
+                x-kubernetes-validations:
+                - message: give either storage.url or storage.claimName
+                  rule: has(self.url) != has(self.claimName)
+                - message: storage.url and storage.claimName are immutable
+                  rule: has(self.url) == has(oldSelf.url)
               worker:
                 default: {}
                 description: Settings of the worker pods.
@@ -265,10 +370,14 @@ spec:
             - dimensions
             type: object
             x-kubernetes-validations:
-            - message: storage.url and storage.secretName are required on a cluster
-              rule: has(self.storage) && has(self.storage.secretName)
-            - message: "source is not supported on a cluster: only `sheaf serve` reads it"
-              rule: "!has(self.source)"
+            - message: storage.url or storage.claimName is required on a cluster
+              rule: has(self.storage)
+            - message: storage.secretName is required with storage.url or source.url
+              rule: "!has(self.storage) || has(self.storage.secretName) || !(has(self.storage.url) || has(self.source))"
+            - message: "source.url is immutable: it cannot be added to an index that exists"
+              rule: "!has(self.source) || has(oldSelf.source)"
+            - message: replicas times placement.maxWorkers must not exceed 256
+              rule: self.replicas * self.placement.maxWorkers <= 256
             - message: placement.minWorkers must not exceed shards
               rule: self.placement.minWorkers <= self.shards
           status:
@@ -283,7 +392,7 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: Ready, Reconciling, Stalled and MatchesSpec.
+                description: Ready, Reconciling, Stalled, Available, MatchesSpec and StoreMaintained.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -380,10 +489,61 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              readyReplicas:
+                description: Rings that serve, and `spec.replicas`, as in `1/2`.
+                nullable: true
+                type: string
               readyWorkers:
                 description: Workers that serve, and all workers, as in `2/3`.
                 nullable: true
                 type: string
+              rings:
+                description: The rings, each of which holds every shard once.
+                items:
+                  description: One ring of workers.
+                  properties:
+                    message:
+                      description: What it is waiting for, if anything.
+                      nullable: true
+                      type: string
+                    nodes:
+                      description: The nodes of its workers.
+                      items:
+                        type: string
+                      type: array
+                    ready:
+                      description: Whether it serves every shard.
+                      type: boolean
+                    ring:
+                      description: Its number, which its pods carry as the label `sheaf.dev/ring`.
+                      format: uint32
+                      maximum: 7.0
+                      minimum: 0.0
+                      type: integer
+                    zones:
+                      description: Their zones.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - ready
+                  - ring
+                  type: object
+                type: array
+              storage:
+                description: Who the index is to its store, and what its claim allows.
+                nullable: true
+                properties:
+                  claim:
+                    description: What the claim's access mode means for the index.
+                    nullable: true
+                    type: string
+                  owner:
+                    description: The name under which this index owns its data, as CLUSTER/NAMESPACE/NAME.
+                    type: string
+                required:
+                - owner
+                type: object
               workers:
                 description: The workers.
                 items:
@@ -410,6 +570,13 @@ spec:
                     ready:
                       description: Whether it serves them.
                       type: boolean
+                    ring:
+                      default: 0
+                      description: Its ring.
+                      format: uint32
+                      maximum: 7.0
+                      minimum: 0.0
+                      type: integer
                     shards:
                       description: How many shards the committed layout gives it.
                       format: uint32

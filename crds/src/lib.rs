@@ -6,21 +6,23 @@
 // Clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+mod check;
 mod gpu_node;
 mod manifest;
 mod quantity;
 mod spec;
 mod status;
+mod storage;
 mod worker;
 
 pub use gpu_node::{GpuNode, GpuNodeSpec, GpuNodeStatus, GpuStatus};
 pub use manifest::InvalidManifest;
 pub use quantity::{InvalidQuantity, Quantity};
 pub use spec::{
-    Device, Index, IndexType, Placement, Replication, Source, Storage, Strategy, VectorIndex,
-    VectorIndexSpec,
+    Device, Index, IndexType, Placement, Replication, Strategy, VectorIndex, VectorIndexSpec,
 };
-pub use status::{DeviceStatus, VectorIndexStatus, WorkerStatus};
+pub use status::{DeviceStatus, RingStatus, StorageStatus, VectorIndexStatus, WorkerStatus};
+pub use storage::{CaBundle, Cloud, Snapshots, Source, Storage};
 pub use worker::{SecretReference, Toleration, TolerationOperator, WorkerSpec};
 
 /// The bound of integers that have no other. Schemas hold bounds as `f64`, which is exact so far.

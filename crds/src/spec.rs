@@ -1,18 +1,24 @@
 //! What a user writes. The doc comments of fields are what `kubectl explain` shows.
 
+use std::collections::BTreeSet;
+
 use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use sheaf_core::{
     Metric, VectorSpec,
-    limits::{DEFAULT_SHARDS, MAX_DIMENSIONS, MAX_PAYLOAD_BYTES, MAX_SHARDS, MAX_WORKERS},
+    limits::{
+        DEFAULT_SHARDS, MAX_DIMENSIONS, MAX_PAYLOAD_BYTES, MAX_REPLICAS, MAX_SHARDS, MAX_WORKERS,
+    },
     memory::DeviceKind,
 };
 use sheaf_placement::Demand;
 
-use crate::{VectorIndexStatus, WorkerSpec};
+use crate::{Cloud, Snapshots, Source, Storage, VectorIndexStatus, WorkerSpec};
 
 pub(crate) const MAX_CAPACITY: u64 = 1_000_000_000_000;
+/// A year.
+pub(crate) const MAX_STALE_SECONDS: u64 = 365 * 86_400;
 
 /// The index that the user wants.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +38,7 @@ pub(crate) const MAX_CAPACITY: u64 = 1_000_000_000_000;
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
     printcolumn(name = "Device", type_ = "string", json_path = ".status.device.kind"),
+    printcolumn(name = "Replicas", type_ = "string", json_path = ".status.readyReplicas"),
     printcolumn(name = "Workers", type_ = "string", json_path = ".status.readyWorkers"),
     printcolumn(name = "Dimensions", type_ = "integer", json_path = ".spec.dimensions"),
     printcolumn(name = "Capacity", type_ = "integer", json_path = ".spec.capacity"),
@@ -39,10 +46,14 @@ pub(crate) const MAX_CAPACITY: u64 = 1_000_000_000_000;
     printcolumn(name = "Message", type_ = "string", priority = 1, json_path = r#".status.conditions[?(@.type=="Ready")].message"#)
 )]
 #[x_kube(
-    validation = Rule::new("has(self.storage) && has(self.storage.secretName)")
-        .message("storage.url and storage.secretName are required on a cluster"),
-    validation = Rule::new("!has(self.source)")
-        .message("source is not supported on a cluster: only `sheaf serve` reads it"),
+    validation = Rule::new("has(self.storage)")
+        .message("storage.url or storage.claimName is required on a cluster"),
+    validation = Rule::new("!has(self.storage) || has(self.storage.secretName) || !(has(self.storage.url) || has(self.source))")
+        .message("storage.secretName is required with storage.url or source.url"),
+    validation = Rule::new("!has(self.source) || has(oldSelf.source)")
+        .message("source.url is immutable: it cannot be added to an index that exists"),
+    validation = Rule::new("self.replicas * self.placement.maxWorkers <= 256")
+        .message("replicas times placement.maxWorkers must not exceed 256"),
     validation = Rule::new("self.placement.minWorkers <= self.shards")
         .message("placement.minWorkers must not exceed shards")
 )]
@@ -73,23 +84,31 @@ pub struct VectorIndexSpec {
     #[schemars(range(min = 1, max = MAX_SHARDS))]
     #[x_kube(validation = Rule::new("self == oldSelf").message("shards is immutable"))]
     pub shards: u32,
-    /// Copies of each shard. Only 1 is supported.
+    /// Copies of each shard. Each is held by a ring of workers, and rings share no node.
     #[serde(default = "one")]
-    #[schemars(range(min = 1, max = 1))]
+    #[schemars(range(min = 1, max = MAX_REPLICAS))]
     pub replicas: u32,
     /// When a write is acknowledged. Sync: once it is durable and every later query sees it.
+    /// Async: once it is durable.
     #[serde(default)]
     pub replication: Replication,
+    /// For how long queries are still answered, perhaps stale, while the store is down.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = MAX_STALE_SECONDS))]
+    pub max_stale_seconds: u64,
     /// How vectors are searched.
     #[serde(default)]
     pub index: Index,
     /// How shards are spread over workers.
     #[serde(default)]
     pub placement: Placement,
-    /// The bucket that holds the data. Required on a cluster.
+    /// The bucket or claim that holds the data. Required on a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
-    /// Points for `sheaf serve` to load. Refused on a cluster.
+    /// Snapshots that are taken on a schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<Snapshots>,
+    /// What a new index starts from. It may be removed later, but not added or changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
     /// Settings of the worker pods.
@@ -106,7 +125,19 @@ impl VectorIndexSpec {
         }
     }
 
-    /// What the planner must find room for.
+    /// The stores that `storage.url` and `source.url` name, each once.
+    pub fn clouds(&self) -> BTreeSet<Cloud> {
+        let data = self.storage.as_ref().and_then(|s| s.url.as_ref());
+        let urls = data.into_iter().chain(self.source.iter().map(|s| &s.url));
+        urls.filter_map(|url| Cloud::of(url)).collect()
+    }
+
+    /// `storage.claimName`.
+    pub fn claim_name(&self) -> Option<&str> {
+        self.storage.as_ref()?.claim_name.as_deref()
+    }
+
+    /// What the planner must find room for, in each ring.
     pub fn demand(&self) -> Demand {
         Demand {
             rows: self.capacity,
@@ -159,6 +190,8 @@ pub enum Replication {
     /// Once it is durable and every later query sees it.
     #[default]
     Sync,
+    /// Once it is durable.
+    Async,
 }
 
 /// How vectors are searched.
@@ -188,11 +221,11 @@ pub struct Placement {
     /// Memory gives each worker shards in proportion to its usable memory.
     #[serde(default)]
     pub strategy: Strategy,
-    /// The fewest workers.
+    /// The fewest workers of each ring.
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = MAX_WORKERS))]
     pub min_workers: u32,
-    /// The most workers.
+    /// The most workers of each ring.
     #[serde(default = "default_max_workers")]
     #[schemars(range(min = 1, max = MAX_WORKERS))]
     pub max_workers: u32,
@@ -214,34 +247,6 @@ pub enum Strategy {
     /// Its usable memory.
     #[default]
     Memory,
-}
-
-/// The bucket that holds the data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Storage {
-    /// A bucket and a prefix that no other index uses, as in `s3://bucket/docs`. Immutable.
-    #[schemars(length(max = 1024))]
-    #[x_kube(
-        validation = Rule::new("self.matches('^s3://[a-z0-9][-.a-z0-9]*(/[-._a-zA-Z0-9]+)*/?$')")
-            .message("only s3://BUCKET/PREFIX is supported, in letters, digits, '-', '.' and '_'"),
-        validation = Rule::new("self == oldSelf").message("storage.url is immutable")
-    )]
-    pub url: String,
-    /// A Secret in the index's namespace with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and
-    /// optionally AWS_SESSION_TOKEN, AWS_ENDPOINT, AWS_REGION and AWS_ALLOW_HTTP.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
-    pub secret_name: Option<String>,
-}
-
-/// Points to load at first start.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Source {
-    /// The path of a local JSON Lines file, relative to the manifest.
-    #[schemars(length(min = 1, max = 4096))]
-    pub url: String,
 }
 
 fn metric_schema(_: &mut SchemaGenerator) -> Schema {

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sheaf_core::limits::MAX_SHARDS;
+use sheaf_core::limits::{MAX_REPLICAS, MAX_SHARDS};
 
 use crate::{Device, MAX_INTEGER, spec::MAX_CAPACITY};
 
@@ -17,7 +17,7 @@ pub struct VectorIndexStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = MAX_INTEGER))]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled and MatchesSpec.
+    /// Ready, Reconciling, Stalled, Available, MatchesSpec and StoreMaintained.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[x_kube(merge_strategy = ListMerge::Map(vec!["type".into()]))]
     pub conditions: Vec<Condition>,
@@ -28,6 +28,15 @@ pub struct VectorIndexStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = MAX_INTEGER))]
     pub layout_epoch: Option<u64>,
+    /// Who the index is to its store, and what its claim allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<StorageStatus>,
+    /// Rings that serve, and `spec.replicas`, as in `1/2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<String>,
+    /// The rings, each of which holds every shard once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rings: Vec<RingStatus>,
     /// Workers that serve, and all workers, as in `2/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_workers: Option<String>,
@@ -54,12 +63,47 @@ pub struct DeviceStatus {
     pub for_capacity: u64,
 }
 
+/// The index's hold on its storage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StorageStatus {
+    /// The name under which this index owns its data, as CLUSTER/NAMESPACE/NAME.
+    pub owner: String,
+    /// What the claim's access mode means for the index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
+}
+
+/// One ring of workers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RingStatus {
+    /// Its number, which its pods carry as the label `sheaf.dev/ring`.
+    #[schemars(range(min = 0, max = MAX_REPLICAS - 1))]
+    pub ring: u32,
+    /// Whether it serves every shard.
+    pub ready: bool,
+    /// The nodes of its workers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// Their zones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
+    /// What it is waiting for, if anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
 /// One worker.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerStatus {
     /// Its name in the layout, which is its pod's name.
     pub name: String,
+    /// Its ring.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = MAX_REPLICAS - 1))]
+    pub ring: u32,
     /// CPU or GPU.
     pub device: Device,
     /// The node that it runs on or is pinned to.

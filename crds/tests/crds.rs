@@ -65,17 +65,37 @@ fn what_is_unsupported_or_unknown_is_refused_by_name() {
     for (fields, named) in [
         ("metric: Hamming", "spec.metric: unknown variant `Hamming`"),
         ("device: gpu", "spec.device: unknown variant `gpu`"),
-        ("replicas: 2", "spec.replicas: only 1"),
-        ("replication: Async", "`Async`"),
+        ("replicas: 2, placement: {maxWorkers: 129}", "exceed 256"),
+        ("replication: Quorum", "`Quorum`"),
+        ("snapshots: {schedule: nightly}", "schedule: `nightly`"),
         ("index: {type: HNSW}", "spec.index.type: unknown variant"),
         ("index: {targetRecall: 0.9}", "`targetRecall`"),
         ("placement: {strategy: Even}", "`Even`"),
         ("placement: {minWorkers: 17}", "exceeds maxWorkers"),
         ("shards: 2, placement: {minWorkers: 3}", "exceeds shards"),
-        ("storage: {url: 'gs://bucket/docs'}", "`gs://bucket/docs`"),
+        ("storage: {url: 'ftp://host/docs'}", "`ftp://host/docs`"),
+        ("storage: {url: 's3://b/../c'}", "spec.storage.url"),
         ("storage: {url: 's3://'}", "spec.storage.url"),
         ("storage: {url: 's3://b/$(POD_IP)'}", "spec.storage.url"),
-        ("storage: {claimName: data}", "`claimName`"),
+        ("storage: {claimName: a, url: 's3://b'}", "either url or"),
+        (
+            "storage: {claimName: a, secretName: b}",
+            "secretName: it is for",
+        ),
+        (
+            "storage: {url: 'gs://b', region: north}",
+            "region: it is for s3",
+        ),
+        (
+            "storage: {url: 's3://b', endpoint: host}",
+            "endpoint: expected",
+        ),
+        ("storage: {takeOverFrom: ''}", "takeOverFrom"),
+        (
+            "storage: {url: 's3://b', endpoint: 'http://h'}, source: {url: 'gs://b/snapshots/a'}",
+            "another kind of store",
+        ),
+        ("source: {url: 's3://snapshots/x'}", "spec.source.url"),
         ("source: {url: 's3://bucket/x'}", "spec.source.url"),
         ("worker: {gpuMemory: 24GB}", "spec.worker.gpuMemory: `24GB`"),
         ("worker: {resources: {}}", "`resources`"),
@@ -86,6 +106,32 @@ fn what_is_unsupported_or_unknown_is_refused_by_name() {
         assert!(refusal.contains(named), "{fields}: {refusal}");
     }
     assert!(with_spec("").unwrap_err().contains("`dimensions`"));
+}
+
+#[test]
+fn a_cluster_needs_a_place_for_the_data_and_keys_for_each_bucket() {
+    let check = |fields: &str| {
+        let spec = with_spec(&format!("dimensions: 4, {fields}")).unwrap().spec;
+        spec.check_for_cluster().map_err(|error| error.to_string())
+    };
+    let snapshot = "source: {url: 'az://box/docs/snapshots/monday'}";
+    assert_eq!(check("storage: {claimName: data}"), Ok(()));
+    let both = format!("storage: {{url: 'gs://my_bucket', secretName: keys}}, {snapshot}");
+    assert_eq!(check(&both), Ok(()));
+    for (fields, named) in [
+        ("storage: {retentionSeconds: 5}", "url or claimName"),
+        ("storage: {url: 's3://b'}", "secretName"),
+        (
+            &format!("storage: {{claimName: a}}, {snapshot}"),
+            "secretName",
+        ),
+        (
+            "storage: {claimName: a}, source: {url: a.jsonl}",
+            "`a.jsonl`",
+        ),
+    ] {
+        assert!(check(fields).unwrap_err().contains(named), "{fields}");
+    }
 }
 
 #[test]
@@ -103,7 +149,7 @@ fn every_integer_is_bounded_so_that_what_is_admitted_can_be_read() {
 
 #[test]
 fn a_manifest_has_the_bounds_of_the_schema() {
-    let widest = "dimensions: 4, placement: {maxWorkers: 256}";
+    let widest = "dimensions: 4, storage: {}, snapshots: {schedule: '@daily'}";
     let valid = json!(with_spec(widest).unwrap());
     let schema = schema::<VectorIndex>();
     let mut checked = 0;
@@ -113,6 +159,9 @@ fn a_manifest_has_the_bounds_of_the_schema() {
         }
         let accepts = |value: f64| {
             let mut manifest = valid.clone();
+            if path.ends_with("minWorkers") {
+                manifest["spec"]["placement"]["maxWorkers"] = json!(256);
+            }
             *manifest.pointer_mut(&path).unwrap() = json!(value as i64);
             VectorIndex::from_yaml(&manifest.to_string()).is_ok()
         };
@@ -122,5 +171,5 @@ fn a_manifest_has_the_bounds_of_the_schema() {
         assert_eq!(verdicts, [false, true, true, false], "{path}");
         checked += 1;
     }
-    assert_eq!(checked, 7);
+    assert_eq!(checked, 10);
 }

@@ -1,0 +1,185 @@
+//! The schema's bounds and rules, for where no API server applies them.
+
+use std::ops::RangeInclusive;
+
+use sheaf_core::{
+    Snapshot,
+    limits::{
+        MAX_DIMENSIONS, MAX_PAYLOAD_BYTES, MAX_REPLICAS, MAX_SHARDS, MAX_SNAPSHOTS, MAX_WORKERS,
+    },
+};
+
+use crate::{
+    Cloud, InvalidManifest, Storage, VectorIndexSpec,
+    manifest::refuse,
+    spec::{MAX_CAPACITY, MAX_STALE_SECONDS},
+    storage::{MAX_RETENTION_SECONDS, MAX_URL_BYTES},
+};
+
+impl VectorIndexSpec {
+    /// Checks the bounds and rules that hold with or without a cluster.
+    pub fn check(&self) -> Result<(), InvalidManifest> {
+        within("dimensions", self.dimensions, 1..=MAX_DIMENSIONS as u64)?;
+        within("capacity", self.capacity, 1..=MAX_CAPACITY)?;
+        let payloads = 0..=MAX_PAYLOAD_BYTES as u64;
+        within("payloadBytes", self.payload_bytes, payloads)?;
+        within("shards", self.shards, 1..=MAX_SHARDS.into())?;
+        within("replicas", self.replicas, 1..=MAX_REPLICAS.into())?;
+        within(
+            "maxStaleSeconds",
+            self.max_stale_seconds,
+            0..=MAX_STALE_SECONDS,
+        )?;
+        let (least, most) = (self.placement.min_workers, self.placement.max_workers);
+        within("placement.minWorkers", least, 1..=MAX_WORKERS as u64)?;
+        within("placement.maxWorkers", most, 1..=MAX_WORKERS as u64)?;
+        for (name, bound) in [("maxWorkers", most), ("shards", self.shards)] {
+            if least > bound {
+                return refuse(format!(
+                    "spec.placement.minWorkers: {least} exceeds {name}, which is {bound}"
+                ));
+            }
+        }
+        if (self.replicas * most) as usize > MAX_WORKERS {
+            return refuse(format!(
+                "spec.replicas: {} rings of up to {most} workers (placement.maxWorkers) \
+                 exceed {MAX_WORKERS} workers",
+                self.replicas
+            ));
+        }
+        if let Some(snapshots) = &self.snapshots {
+            within("snapshots.keep", snapshots.keep, 1..=MAX_SNAPSHOTS as u64)?;
+        }
+        if let Some(url) = self.source.as_ref().map(|source| &source.url) {
+            let local = !url.is_empty() && (!url.contains("://") || url.starts_with("file://"));
+            if !local && !is_snapshot_url(url) {
+                return refuse(format!(
+                    "spec.source.url: expected a local path, or a snapshot as in \
+                     s3://BUCKET/PREFIX/snapshots/NAME, not `{url}`"
+                ));
+            }
+        }
+        (self.storage.iter()).try_for_each(|storage| self.check_storage(storage))
+    }
+
+    /// Checks what holds on a cluster only.
+    pub fn check_for_cluster(&self) -> Result<(), InvalidManifest> {
+        let storage = self.storage.as_ref();
+        let Some(storage) = storage.filter(|s| s.url.is_some() || s.claim_name.is_some()) else {
+            return refuse("spec.storage: url or claimName is required on a cluster");
+        };
+        if let Some(source) = self.source.as_ref().filter(|s| !is_snapshot_url(&s.url)) {
+            return refuse(format!(
+                "spec.source.url: a cluster takes only a snapshot in a bucket, not `{}`",
+                source.url
+            ));
+        }
+        // With no keys a worker would ask its node's metadata service, and act as the node.
+        if storage.secret_name.is_none() && !self.clouds().is_empty() {
+            return refuse("spec.storage.secretName: required with storage.url or source.url");
+        }
+        Ok(())
+    }
+
+    fn check_storage(&self, storage: &Storage) -> Result<(), InvalidManifest> {
+        let retention = 0..=MAX_RETENTION_SECONDS;
+        within(
+            "storage.retentionSeconds",
+            storage.retention_seconds,
+            retention,
+        )?;
+        if storage.url.is_some() && storage.claim_name.is_some() {
+            return refuse("spec.storage: give either url or claimName");
+        }
+        if let Some(url) = storage.url.as_ref().filter(|url| !is_bucket_url(url)) {
+            return refuse(format!(
+                "spec.storage.url: only s3://, gs:// and az://BUCKET/PREFIX are supported, \
+                 in letters, digits, '-', '.' and '_', not `{url}`"
+            ));
+        }
+        if storage.take_over_from.as_deref() == Some("") {
+            return refuse("spec.storage.takeOverFrom: name the present owner");
+        }
+        let clouds = self.clouds();
+        if let Some(endpoint) = &storage.endpoint {
+            if !matches!(endpoint.split_once("://"), Some(("http" | "https", host)) if !host.is_empty())
+            {
+                return refuse(format!(
+                    "spec.storage.endpoint: expected http://HOST or https://HOST, not `{endpoint}`"
+                ));
+            }
+            if clouds.len() > 1 {
+                return refuse(
+                    "spec.storage.endpoint: it applies to source.url too, which names another kind of store",
+                );
+            }
+        }
+        // With neither url nor claim, `sheaf serve` gets its store from the command line.
+        let placed = storage.url.is_some() || storage.claim_name.is_some();
+        let unused = [
+            (
+                "secretName",
+                storage.secret_name.is_some() && clouds.is_empty(),
+                "a bucket",
+            ),
+            (
+                "endpoint",
+                storage.endpoint.is_some() && clouds.is_empty(),
+                "a bucket",
+            ),
+            (
+                "caBundle",
+                storage.ca_bundle.is_some() && clouds.is_empty(),
+                "a bucket",
+            ),
+            (
+                "region",
+                storage.region.is_some() && !clouds.contains(&Cloud::S3),
+                "s3://",
+            ),
+        ];
+        match unused.into_iter().find(|&(_, unused, _)| placed && unused) {
+            Some((field, _, needs)) => refuse(format!(
+                "spec.storage.{field}: it is for {needs}, which neither storage.url nor source.url names"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn within(
+    field: &str,
+    value: impl Into<u64>,
+    range: RangeInclusive<u64>,
+) -> Result<(), InvalidManifest> {
+    let (value, least, most) = (value.into(), range.start(), range.end());
+    if range.contains(&value) {
+        return Ok(());
+    }
+    refuse(format!(
+        "spec.{field}: {value} is not between {least} and {most}"
+    ))
+}
+
+fn is_bucket_url(url: &str) -> bool {
+    let Some((_, path)) = url.split_once("://") else {
+        return false;
+    };
+    let mut segments = path.strip_suffix('/').unwrap_or(path).split('/');
+    let bucket = segments.next().unwrap_or_default();
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let in_prefix = |part: &str| !["", ".", ".."].contains(&part) && part.chars().all(allowed);
+    Cloud::of(url).is_some()
+        && url.len() <= MAX_URL_BYTES
+        && bucket.starts_with(char::is_alphanumeric)
+        && bucket
+            .chars()
+            .all(|c| allowed(c) && !c.is_ascii_uppercase())
+        && segments.all(in_prefix)
+}
+
+fn is_snapshot_url(url: &str) -> bool {
+    let parts = url.trim_end_matches('/').rsplit_once("/snapshots/");
+    is_bucket_url(url)
+        && parts.is_some_and(|(at, name)| is_bucket_url(at) && Snapshot::check_name(name).is_ok())
+}
