@@ -129,9 +129,8 @@ pub(crate) async fn status(
     let reason = verdict.reason.to_string();
     let mut conditions = old.into_iter().flat_map(|old| &old.conditions);
     if !conditions.any(|old| old.type_ == "Ready" && old.reason == reason) {
-        let alarming = verdict.reason.is_stalled() || verdict.reason == Reason::Unschedulable;
         let event = Event {
-            type_: if alarming {
+            type_: if verdict.reason.is_alarming() {
                 EventType::Warning
             } else {
                 EventType::Normal

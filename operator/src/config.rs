@@ -36,4 +36,7 @@ pub struct WorkerConfig {
     /// The workers' RUST_LOG.
     #[arg(long = "worker-log", default_value = "info")]
     pub log: String,
+    /// What tells this cluster from others. It is read from the API server.
+    #[arg(skip)]
+    pub cluster: String,
 }

@@ -12,7 +12,7 @@ use std::{
 
 use futures::future::join_all;
 use k8s_openapi::{
-    api::core::v1::{Pod, Service},
+    api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Service},
     jiff::Timestamp,
 };
 use kube::{
@@ -28,7 +28,7 @@ use crate::{
     caches::Caches,
     metrics::Metrics,
     names::{INDEX_LABEL, app_selector},
-    observe::{Observation, ServiceState, WorkerPod},
+    observe::{Claim, Observation, ServiceState, WorkerPod},
     plan::{Action, plan, set_verdict},
     rpc,
 };
@@ -88,8 +88,7 @@ pub(crate) async fn reconcile(
     (context.metrics).set_reason(object.uid().unwrap_or_default(), reason);
     Ok(Next::requeue(match reason {
         Reason::Serving => WHILE_SERVING,
-        Reason::Unschedulable => WHILE_WAITING,
-        reason if reason.is_stalled() => WHILE_WAITING,
+        reason if reason.is_alarming() => WHILE_WAITING,
         _ => WHILE_CHANGING,
     }))
 }
@@ -109,7 +108,7 @@ async fn step(object: &DynamicObject, context: &Context) -> kube::Result<Option<
         Ok(index) => index,
         Err(why) => return refuse(object, context, why).await.map(Some),
     };
-    let mut seen = observe(index, context).await;
+    let mut seen = observe(index, context).await?;
     let draft = plan(&seen);
     if draft.actions.is_empty() && seen.index.status.as_ref() == Some(&draft.status) {
         return Ok(Some(draft.verdict.reason));
@@ -128,7 +127,13 @@ async fn step(object: &DynamicObject, context: &Context) -> kube::Result<Option<
             let old = seen.index.status.clone().unwrap_or_default();
             plan.status.conditions = old.conditions;
             let generation = object.metadata.generation;
-            set_verdict(&mut plan.status, &verdict, generation, seen.now);
+            set_verdict(
+                &mut plan.status,
+                &verdict,
+                plan.redundant,
+                generation,
+                seen.now,
+            );
             plan.verdict = verdict;
             break;
         }
@@ -140,12 +145,13 @@ async fn step(object: &DynamicObject, context: &Context) -> kube::Result<Option<
 }
 
 /// Reads the caches, and asks the index's workers for their reports.
-async fn observe(index: VectorIndex, context: &Context) -> Observation {
+async fn observe(index: VectorIndex, context: &Context) -> kube::Result<Observation> {
     let (caches, now) = (&context.caches, Timestamp::now());
     let namespace = index.namespace().unwrap_or_default();
     let service = (caches.services).get(&ObjectRef::new(&index.name_any()).within(&namespace));
     let mut seen = Observation {
         service: ServiceState::of(&index, service.as_deref()),
+        claim: claim(&index, &context.client).await?,
         index,
         config: context.worker.clone(),
         pods: worker_pods(caches.pods.state().iter().map(Arc::as_ref), now),
@@ -157,7 +163,24 @@ async fn observe(index: VectorIndex, context: &Context) -> Observation {
     let asks: Vec<_> = running.collect();
     let asks = (asks.into_iter()).map(|(uid, ip)| async move { (uid, rpc::report(ip).await) });
     seen.reports = join_all(asks).await.into_iter().collect();
-    seen
+    Ok(seen)
+}
+
+/// Asked for each time, since a watch would hold every claim and volume of the cluster.
+async fn claim(index: &VectorIndex, client: &Client) -> kube::Result<Option<Claim>> {
+    let Some(name) = index.spec.claim_name() else {
+        return Ok(None);
+    };
+    let namespace = index.namespace().unwrap_or_default();
+    let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &namespace);
+    let claim = claims.get_opt(name).await?;
+    let volumes = Api::<PersistentVolume>::all(client.clone());
+    let volume_name = (claim.as_ref()).and_then(|c| c.spec.as_ref()?.volume_name.as_ref());
+    let volume = match volume_name.filter(|name| !name.is_empty()) {
+        Some(name) => volumes.get_opt(name).await?,
+        None => None,
+    };
+    Ok(Some(Claim::of(claim.as_ref(), volume.as_ref())))
 }
 
 /// Reads again what the operator itself writes. False if the spec is no longer the same.
@@ -201,13 +224,7 @@ fn worker_pods<'a>(pods: impl Iterator<Item = &'a Pod>, now: Timestamp) -> Vec<W
 fn parse(object: &DynamicObject) -> Result<VectorIndex, String> {
     let spec: VectorIndexSpec = serde_path_to_error::deserialize(&object.data["spec"])
         .map_err(|error| format!("cannot read the spec: {error}"))?;
-    spec.check().map_err(|error| error.to_string())?;
-    if spec.source.is_some() {
-        return Err("spec.source is not supported on a cluster".into());
-    }
-    if (spec.storage.as_ref()).is_none_or(|storage| storage.secret_name.is_none()) {
-        return Err("spec.storage.url and spec.storage.secretName are required".into());
-    }
+    (spec.check().and_then(|()| spec.check_for_cluster())).map_err(|error| error.to_string())?;
     Ok(VectorIndex {
         metadata: object.metadata.clone(),
         spec,
@@ -225,7 +242,7 @@ async fn refuse(object: &DynamicObject, context: &Context, why: String) -> kube:
     let (verdict, old) = (Reason::InvalidSpec.because(why), status(object));
     let mut status = old.clone().unwrap_or_default();
     let generation = object.metadata.generation;
-    set_verdict(&mut status, &verdict, generation, Timestamp::now());
+    set_verdict(&mut status, &verdict, false, generation, Timestamp::now());
     apply::status(context, object, old.as_ref(), &status, &verdict).await?;
     Ok(verdict.reason)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The reason of the Ready, Reconciling and Stalled conditions, exactly one of which is true.
+/// The reason of the Ready, Reconciling and Stalled conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// Ready: the layout follows the spec, and every worker serves its shards.
@@ -11,6 +11,10 @@ pub enum Reason {
     WaitingForCleanup,
     /// An agent is starting, or has yet to see that a GPU was released.
     WaitingForTelemetry,
+    /// The index's PersistentVolumeClaim does not exist, or has no volume.
+    WaitingForClaim,
+    /// A ring's pods are outdated, and serve on until another ring does.
+    WaitingForRing,
     /// The scheduler has no node for a worker's pod.
     Unschedulable,
     /// A worker has yet to start, report its memory or read the log.
@@ -19,32 +23,43 @@ pub enum Reason {
     CommittingLayout,
     /// A worker does not yet serve the shards that the layout gives it.
     LoadingShards,
-    /// A worker that has left the layout is being deleted.
+    /// A worker that has left the layout hands its shards over, or is being deleted.
     RemovingWorkers,
     /// Stalled: the memory on offer cannot hold the capacity.
     DoesNotFit,
+    /// Stalled: rings share no node, and none is left for one of them.
+    TooFewNodes,
+    /// Stalled: workers cannot write to the index's PersistentVolumeClaim.
+    UnusableClaim,
+    /// Stalled: the data belongs to another cluster, namespace or name.
+    OwnedByAnother,
     /// Stalled: a worker's container cannot be pulled, configured or kept running.
     PodFailing,
     /// Stalled: a worker reports a fault that waiting will not mend.
     WorkerFaulty,
     /// Stalled: the API server refused a pod or the Service.
     Refused,
-    /// Stalled: this operator cannot read the spec.
+    /// Stalled: this operator cannot read the spec, or its schedule.
     InvalidSpec,
 }
 
 impl Reason {
     /// Every reason.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 18] = [
         Self::Serving,
         Self::WaitingForCleanup,
         Self::WaitingForTelemetry,
+        Self::WaitingForClaim,
+        Self::WaitingForRing,
         Self::Unschedulable,
         Self::StartingWorkers,
         Self::CommittingLayout,
         Self::LoadingShards,
         Self::RemovingWorkers,
         Self::DoesNotFit,
+        Self::TooFewNodes,
+        Self::UnusableClaim,
+        Self::OwnedByAnother,
         Self::PodFailing,
         Self::WorkerFaulty,
         Self::Refused,
@@ -53,10 +68,30 @@ impl Reason {
 
     /// Whether somebody must act before the index can become Ready.
     pub fn is_stalled(self) -> bool {
-        use Reason::{DoesNotFit, InvalidSpec, PodFailing, Refused, WorkerFaulty};
         matches!(
             self,
-            DoesNotFit | PodFailing | WorkerFaulty | Refused | InvalidSpec
+            Self::DoesNotFit
+                | Self::TooFewNodes
+                | Self::UnusableClaim
+                | Self::OwnedByAnother
+                | Self::PodFailing
+                | Self::WorkerFaulty
+                | Self::Refused
+                | Self::InvalidSpec
+        )
+    }
+
+    /// Whether the index waits for somebody else, who may be an autoscaler or a provisioner.
+    pub fn is_alarming(self) -> bool {
+        self.is_stalled() || matches!(self, Self::Unschedulable | Self::WaitingForClaim)
+    }
+
+    /// Of the reasons of several rings, the one of the lowest rank is told.
+    pub(crate) fn rank(self) -> impl Ord {
+        (
+            !self.is_stalled(),
+            !self.is_alarming(),
+            self == Self::WaitingForRing,
         )
     }
 

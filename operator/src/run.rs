@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context as _;
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Namespace, Pod, Service};
 use kube::{
     Api, Client, ResourceExt,
     api::DynamicObject,
@@ -20,7 +21,7 @@ use prometheus::Registry;
 use sheaf_service::{CancellationToken, METRICS_PORT};
 
 use crate::{
-    Config,
+    Config, WorkerConfig,
     caches::Caches,
     controller::{Context, index_resource, on_error, reconcile},
     metrics::Metrics,
@@ -56,12 +57,16 @@ pub async fn run(
     let work = async {
         let caches = Caches::start(&client, config.agent_namespace);
         caches.filled().await?;
+        let worker = WorkerConfig {
+            cluster: cluster_identity(&client).await?,
+            ..config.worker
+        };
         watching.store(true, Ordering::Relaxed);
         tracing::info!("watching VectorIndexes in all namespaces");
         let interval = Duration::from_secs(config.telemetry_interval_seconds);
         let context = Arc::new(Context {
             client: client.clone(),
-            worker: config.worker,
+            worker,
             caches: caches.clone(),
             metrics: metrics.clone(),
             placing: Default::default(),
@@ -76,6 +81,14 @@ pub async fn run(
         served = sheaf_service::serve(listener, endpoints, shutdown) => Ok(served?),
         worked = work => worked,
     }
+}
+
+/// The UID of kube-system, which lives as long as its cluster does.
+async fn cluster_identity(client: &Client) -> anyhow::Result<String> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    let found = namespaces.get("kube-system").await;
+    let namespace = found.context("cannot read the namespace kube-system")?;
+    namespace.uid().context("kube-system has no UID")
 }
 
 async fn control(context: Arc<Context>) {

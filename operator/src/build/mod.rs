@@ -1,7 +1,9 @@
 //! Pure builders of the objects that a `VectorIndex` owns.
 
+mod affinity;
 mod pod;
 mod resources;
+mod storage;
 
 use std::collections::BTreeMap;
 

@@ -1,14 +1,13 @@
 //! A worker's pod, which meets the restricted Pod Security level and has no API token.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::core::v1::{
-        Affinity, Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar,
-        EnvVarSource, HTTPGetAction, LocalObjectReference, NodeAffinity, NodeSelector,
-        NodeSelectorRequirement, NodeSelectorTerm, ObjectFieldSelector, Pod, PodSecurityContext,
-        PodSpec, Probe, ResourceRequirements, SeccompProfile, SecretKeySelector, SecurityContext,
-        Toleration, Volume, VolumeMount,
+        Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, EnvVarSource,
+        HTTPGetAction, LocalObjectReference, ObjectFieldSelector, Pod, PodSecurityContext, PodSpec,
+        Probe, ResourceRequirements, SeccompProfile, SecurityContext, Toleration, Volume,
+        VolumeMount,
     },
     apimachinery::pkg::{api::resource, util::intstr::IntOrString},
 };
@@ -19,26 +18,20 @@ use sheaf_crds::{Quantity, VectorIndex, WorkerSpec};
 use sheaf_proto::PEER_PORT;
 use sheaf_service::METRICS_PORT;
 
-use super::{REST_PORT, metadata};
+use super::{REST_PORT, affinity::affinity, metadata, resources::volume_bytes, storage};
 use crate::{
     WorkerConfig,
-    names::{GENERATION_ANNOTATION, GPU_RESOURCE, PINNED_ANNOTATION, REVISION_ANNOTATION},
+    names::{
+        CACHE_ANNOTATION, GENERATION_ANNOTATION, GPU_RESOURCE, PINNED_ANNOTATION,
+        REVISION_ANNOTATION, RING_LABEL,
+    },
 };
 
 const CACHE_DIR: &str = "/var/cache/sheaf";
 /// The image's unprivileged user.
 const USER: i64 = 65532;
-
-/// The keys of the Secret that reach a worker, and whether each may be absent. The rest do not,
-/// so that a Secret cannot set LD_PRELOAD or NVIDIA_VISIBLE_DEVICES.
-const SECRET_KEYS: [(&str, bool); 6] = [
-    ("AWS_ACCESS_KEY_ID", false),
-    ("AWS_SECRET_ACCESS_KEY", false),
-    ("AWS_SESSION_TOKEN", true),
-    ("AWS_ENDPOINT", true),
-    ("AWS_REGION", true),
-    ("AWS_ALLOW_HTTP", true),
-];
+/// A stopping worker serves on for 2 s, lets requests end for 10, and hands over for 10.
+const GRACE_SECONDS: i64 = 40;
 
 /// What the planner decides for all the workers of an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +45,8 @@ pub struct Template {
 impl Template {
     /// A hash of every editable setting that a running worker cannot follow.
     ///
-    /// Node and requests are left out: they matter only until the pod is scheduled.
+    /// Node and requests are left out: they matter only until the pod is scheduled. So is the size
+    /// of its cache, which matters only once it is too small.
     pub fn revision(&self, index: &VectorIndex, config: &WorkerConfig) -> String {
         let worker = &index.spec.worker;
         let settings = json!([
@@ -60,6 +54,10 @@ impl Template {
             self.device == DeviceKind::Gpu,
             self.limit_bytes,
             index.spec.storage,
+            index.spec.snapshots,
+            index.spec.source,
+            index.spec.replication,
+            index.spec.max_stale_seconds,
             worker.node_selector,
             worker.tolerations,
             worker.image_pull_secrets,
@@ -73,10 +71,17 @@ impl Template {
 pub struct PodPlan {
     /// The worker's name.
     pub name: String,
+    /// Its ring.
+    pub ring: u32,
     /// Its device and memory.
     pub template: Template,
     /// The node to pin it to.
     pub node: Option<String>,
+    /// The nodes of other rings. Anti-affinity alone would let it take one in the moment that
+    /// their pods are replaced.
+    pub kept_off: BTreeSet<String>,
+    /// Whether it must run beside the other workers of its ring.
+    pub on_one_node: bool,
     /// How many of `spec.shards` it is likely to get, which sizes its requests.
     pub shards: u32,
 }
@@ -94,20 +99,40 @@ pub fn pod(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Pod {
     let generation = index.metadata.generation.unwrap_or_default();
     annotations.insert(GENERATION_ANNOTATION.into(), generation.to_string());
     annotations.extend((plan.node.clone()).map(|node| (PINNED_ANNOTATION.into(), node)));
+    let cache_bytes = plan.template.cache_limit_bytes(&index.spec.demand());
+    annotations.insert(CACHE_ANNOTATION.into(), cache_bytes.to_string());
     let mut metadata = metadata(index, plan.name.clone());
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert(RING_LABEL.into(), plan.ring.to_string());
     metadata.annotations = Some(annotations);
 
+    let cache = Volume {
+        name: "cache".into(),
+        empty_dir: Some(EmptyDirVolumeSource {
+            size_limit: Some(quantity(volume_bytes(cache_bytes))),
+            medium: None,
+        }),
+        ..Volume::default()
+    };
+    let with_mount = |(volume, mount_path): (Volume, String)| {
+        let mount = VolumeMount {
+            name: volume.name.clone(),
+            mount_path,
+            ..VolumeMount::default()
+        };
+        (volume, mount)
+    };
+    let volumes = [(cache, CACHE_DIR.into())].into_iter();
+    let (volumes, mounts) = (volumes.chain(storage::volumes(&index.spec)).map(with_mount)).unzip();
+    let has_claim = index.spec.claim_name().is_some();
     let pull_secrets = (worker.image_pull_secrets.iter()).map(|secret| LocalObjectReference {
         name: secret.name.clone(),
     });
     let spec = PodSpec {
-        containers: vec![container(index, config, plan)],
-        volumes: Some(vec![Volume {
-            name: "cache".into(),
-            empty_dir: Some(EmptyDirVolumeSource::default()),
-            ..Volume::default()
-        }]),
-        affinity: plan.node.as_deref().map(pinned_to),
+        containers: vec![container(index, config, plan, mounts)],
+        volumes: Some(volumes),
+        affinity: Some(affinity(index, plan)),
+        termination_grace_period_seconds: Some(GRACE_SECONDS),
         node_selector: Some(worker.node_selector.clone()),
         tolerations: Some(tolerations(worker, device)),
         runtime_class_name: (config.runtime_class.clone()).filter(|_| device == DeviceKind::Gpu),
@@ -118,6 +143,9 @@ pub fn pod(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Pod {
             run_as_non_root: Some(true),
             run_as_user: Some(USER),
             run_as_group: Some(USER),
+            // A new volume belongs to root. Once it is the worker's, its files are not walked again.
+            fs_group: has_claim.then_some(USER),
+            fs_group_change_policy: has_claim.then(|| "OnRootMismatch".into()),
             seccomp_profile: Some(SeccompProfile {
                 type_: "RuntimeDefault".into(),
                 localhost_profile: None,
@@ -150,7 +178,12 @@ pub fn tolerations(worker: &WorkerSpec, device: DeviceKind) -> Vec<Toleration> {
     asked.chain(gpu_nodes).collect()
 }
 
-fn container(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Container {
+fn container(
+    index: &VectorIndex,
+    config: &WorkerConfig,
+    plan: &PodPlan,
+    mounts: Vec<VolumeMount>,
+) -> Container {
     let ports = [REST_PORT, ("peers", PEER_PORT), ("metrics", METRICS_PORT)];
     let ports = ports.map(|(name, port)| ContainerPort {
         name: Some(name.into()),
@@ -162,18 +195,14 @@ fn container(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Cont
         image: Some(config.image.clone()),
         image_pull_policy: Some(config.pull_policy.clone()),
         command: Some(vec!["/usr/local/bin/sheaf-worker".into()]),
-        args: Some(arguments(index, plan)),
+        args: Some(arguments(index, config, plan)),
         env: Some(environment(index, config)),
         ports: Some(ports.into()),
         resources: Some(resources(index, plan)),
         readiness_probe: Some(probe("/readyz", 1, 2)),
         liveness_probe: Some(probe("/healthz", 10, 6)),
         termination_message_policy: Some("FallbackToLogsOnError".into()),
-        volume_mounts: Some(vec![VolumeMount {
-            name: "cache".into(),
-            mount_path: CACHE_DIR.into(),
-            ..VolumeMount::default()
-        }]),
+        volume_mounts: Some(mounts),
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
@@ -187,67 +216,67 @@ fn container(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Cont
     }
 }
 
-fn arguments(index: &VectorIndex, plan: &PodPlan) -> Vec<String> {
+fn arguments(index: &VectorIndex, config: &WorkerConfig, plan: &PodPlan) -> Vec<String> {
     let device = match plan.template.device {
         DeviceKind::Cpu => "cpu",
         DeviceKind::Gpu => "gpu",
     };
+    let cache_bytes = plan.template.cache_limit_bytes(&index.spec.demand());
     let mut arguments = vec![
         format!("--name={}", plan.name),
         format!("--index={}", index.name_any()),
         format!("--dimensions={}", index.spec.dimensions),
         format!("--metric={}", index.spec.metric),
         format!("--cache-dir={CACHE_DIR}"),
+        format!("--cache-limit={cache_bytes}"),
         format!("--device={device}"),
         "--advertise=$(POD_IP)".into(),
     ];
-    arguments.extend((index.spec.storage.iter()).map(|storage| format!("--data={}", storage.url)));
     arguments.extend((plan.template.limit_bytes).map(|bytes| format!("--memory-limit={bytes}")));
+    arguments.extend(storage::arguments(index, config));
     arguments
 }
 
 fn environment(index: &VectorIndex, config: &WorkerConfig) -> Vec<EnvVar> {
-    let plain = |name: &str, value: &str| EnvVar {
-        name: name.into(),
-        value: Some(value.into()),
-        value_from: None,
-    };
-    let from = |name: &str, source| EnvVar {
-        name: name.into(),
+    let pod_ip = EnvVar {
+        name: "POD_IP".into(),
         value: None,
-        value_from: Some(source),
-    };
-    let pod_ip = EnvVarSource {
-        field_ref: Some(ObjectFieldSelector {
-            field_path: "status.podIP".into(),
-            api_version: None,
+        value_from: Some(EnvVarSource {
+            field_ref: Some(ObjectFieldSelector {
+                field_path: "status.podIP".into(),
+                api_version: None,
+            }),
+            ..EnvVarSource::default()
         }),
-        ..EnvVarSource::default()
     };
     let mut environment = vec![
-        from("POD_IP", pod_ip),
-        plain("RUST_LOG", &config.log),
-        plain("TMPDIR", CACHE_DIR),
+        pod_ip,
+        variable("RUST_LOG", &config.log),
+        variable("TMPDIR", CACHE_DIR),
     ];
-    if let Some(secret) = (index.spec.storage.as_ref()).and_then(|s| s.secret_name.as_ref()) {
-        environment.extend(SECRET_KEYS.map(|(key, optional)| {
-            let source = EnvVarSource {
-                secret_key_ref: Some(SecretKeySelector {
-                    name: secret.clone(),
-                    key: key.into(),
-                    optional: Some(optional),
-                }),
-                ..EnvVarSource::default()
-            };
-            from(key, source)
-        }));
-    }
+    environment.extend(storage::environment(&index.spec));
     environment
+}
+
+pub(super) fn variable(name: &str, value: &str) -> EnvVar {
+    EnvVar {
+        name: name.into(),
+        value: Some(literal(value)),
+        value_from: None,
+    }
+}
+
+/// The kubelet expands `$(NAME)`, by which a field could copy a Secret's key into a status.
+pub(super) fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+fn quantity(bytes: u64) -> resource::Quantity {
+    resource::Quantity(Quantity(bytes).to_string())
 }
 
 /// RAM has a request and no limit: a limit would count the page cache of the mapped files.
 fn resources(index: &VectorIndex, plan: &PodPlan) -> ResourceRequirements {
-    let quantity = |bytes: u64| resource::Quantity(Quantity(bytes).to_string());
     let sized = plan.template.requests(&index.spec.demand(), plan.shards);
     let requests = BTreeMap::from([
         ("cpu".into(), resource::Quantity("100m".into())),
@@ -273,26 +302,5 @@ fn probe(path: &str, period_seconds: i32, failure_threshold: i32) -> Probe {
         failure_threshold: Some(failure_threshold),
         timeout_seconds: Some(5),
         ..Probe::default()
-    }
-}
-
-/// By the node's name, which its host name label need not equal.
-fn pinned_to(node: &str) -> Affinity {
-    let term = NodeSelectorTerm {
-        match_fields: Some(vec![NodeSelectorRequirement {
-            key: "metadata.name".into(),
-            operator: "In".into(),
-            values: Some(vec![node.into()]),
-        }]),
-        match_expressions: None,
-    };
-    Affinity {
-        node_affinity: Some(NodeAffinity {
-            required_during_scheduling_ignored_during_execution: Some(NodeSelector {
-                node_selector_terms: vec![term],
-            }),
-            ..NodeAffinity::default()
-        }),
-        ..Affinity::default()
     }
 }

@@ -1,6 +1,6 @@
 //! The RAM and disk that a worker requests.
 
-use sheaf_core::memory::DeviceKind;
+use sheaf_core::memory::{DeviceKind, Footprint, budget_bytes};
 use sheaf_placement::Demand;
 
 use super::Template;
@@ -10,6 +10,12 @@ const MIB: u64 = 1 << 20;
 const CPU_BASE_BYTES: u64 = 128 * MIB;
 /// The same, with a CUDA context, pinned buffers and the larger batches that a GPU invites.
 const GPU_BASE_BYTES: u64 = 1024 * MIB;
+
+/// RAM for the store's upkeep, which may fall to any worker, and as much again for loading shards.
+/// Neither takes more than the data does.
+const UPKEEP_BYTES: u64 = 256 * MIB;
+/// The smallest cache, and the largest, which a Kubernetes quantity can still hold.
+const CACHE_BYTES: (u64, u64) = (1024 * MIB, 1 << 60);
 
 /// What a pod requests, or what a node offers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,10 +50,34 @@ impl Template {
             DeviceKind::Cpu => CPU_BASE_BYTES.saturating_add(self.limit_bytes.unwrap_or(id_bytes)),
             DeviceKind::Gpu => GPU_BASE_BYTES.saturating_add(id_bytes),
         };
-        let rounded = |bytes: u64| bytes.div_ceil(MIB).saturating_mul(MIB);
+        let data_bytes = demand.footprint(demand.shards).disk_bytes;
         Resources {
-            memory_bytes: rounded(memory_bytes),
+            memory_bytes: rounded(memory_bytes.saturating_add(2 * data_bytes.min(UPKEEP_BYTES))),
             disk_bytes: rounded(demand.disk_bytes(shards)),
         }
     }
+
+    /// The most that a worker's cache may hold, in whole MiB.
+    ///
+    /// It cannot change under a running pod, so it is for any share that a move may bring: twice
+    /// `capacity`, or all the rows that the worker's memory can hold, with room for a rewrite.
+    pub fn cache_limit_bytes(&self, demand: &Demand) -> u64 {
+        let row = Footprint::of(1, demand.dimensions, demand.payload_bytes);
+        let budget_bytes = self.limit_bytes.map_or(u64::MAX, budget_bytes);
+        let most = Demand {
+            rows: (budget_bytes / row.budgeted_bytes(self.device)).min(2 * demand.rows),
+            shards: 1,
+            ..*demand
+        };
+        rounded(most.disk_bytes(1).clamp(CACHE_BYTES.0, CACHE_BYTES.1))
+    }
+}
+
+/// The size of the volume for a cache. The worker must refuse writes before the kubelet evicts it.
+pub(super) fn volume_bytes(cache_limit_bytes: u64) -> u64 {
+    rounded(cache_limit_bytes + cache_limit_bytes / 4)
+}
+
+fn rounded(bytes: u64) -> u64 {
+    bytes.div_ceil(MIB).saturating_mul(MIB)
 }

@@ -1,5 +1,6 @@
 //! Kubernetes objects and workers' reports, reduced to what the planner needs.
 
+mod claim;
 mod node;
 mod pod;
 
@@ -9,8 +10,10 @@ use k8s_openapi::{api::core::v1::Service, jiff::Timestamp};
 use kube::{ResourceExt, api::ObjectMeta};
 use sheaf_core::{Layout, VectorSpec, memory::DeviceKind};
 use sheaf_crds::VectorIndex;
+use sheaf_placement::Demand;
 use sheaf_proto::v1;
 
+pub use claim::{Access, Claim, ClaimState};
 pub use node::Node;
 pub(crate) use node::advertised_gpus;
 pub use pod::{PodState, WorkerPod};
@@ -29,6 +32,8 @@ pub struct Observation {
     pub config: WorkerConfig,
     /// The Service of the index's name.
     pub service: ServiceState,
+    /// What `storage.claimName` names, if it is set.
+    pub claim: Option<Claim>,
     /// The worker pods of every index, since those of others claim GPUs too.
     pub pods: Vec<WorkerPod>,
     /// What this index's running workers answered, or why they did not, by pod UID.
@@ -46,6 +51,24 @@ impl Observation {
         self.pods.iter().filter(move |pod| pod.owner_uid == *uid)
     }
 
+    /// Who may use the index's storage at once.
+    pub fn access(&self) -> Access {
+        (self.claim.as_ref()).map_or(Access::ManyNodes, |claim| claim.access)
+    }
+
+    /// The spec's demand, in as many workers as its storage allows.
+    pub fn demand(&self) -> Demand {
+        let demand = self.index.spec.demand();
+        match self.access() {
+            Access::ManyNodes | Access::OneNode => demand,
+            Access::OnePod => Demand {
+                min_workers: 1,
+                max_workers: 1,
+                ..demand
+            },
+        }
+    }
+
     /// Whether `pod` is this index's, and is refused for the requests of an earlier spec.
     pub fn is_stale(&self, pod: &WorkerPod) -> bool {
         pod.owner_uid == self.index.metadata.uid
@@ -60,6 +83,7 @@ impl Observation {
         self.nodes.iter().filter(move |node| {
             (device == DeviceKind::Cpu || node.advertised_gpus > 0)
                 && node.admits(&worker.node_selector, &tolerations)
+                && self.claim.iter().all(|claim| claim.reaches(node))
         })
     }
 
@@ -128,6 +152,12 @@ pub struct Report {
     pub faulty: bool,
     /// The collection of the index's own name, unless a client has dropped it.
     pub declared: Option<VectorSpec>,
+    /// Shards that `layout` gives it, and that it does not serve yet.
+    pub arriving_shards: u32,
+    /// Shards that it serves only until their new holders do.
+    pub leaving_shards: u32,
+    /// Why checkpoints, scheduled snapshots or garbage collection fail.
+    pub upkeep_fault: Option<String>,
 }
 
 impl TryFrom<v1::WorkerReport> for Report {
@@ -142,6 +172,9 @@ impl TryFrom<v1::WorkerReport> for Report {
             not_ready: non_empty(report.not_ready),
             faulty: report.faulty,
             declared: report.declared.map(VectorSpec::try_from).transpose()?,
+            arriving_shards: report.arriving_shards,
+            leaving_shards: report.leaving_shards,
+            upkeep_fault: non_empty(report.upkeep_fault),
         })
     }
 }

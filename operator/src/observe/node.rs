@@ -10,7 +10,10 @@ use kube::ResourceExt;
 use sheaf_crds::{GpuNodeStatus, Quantity};
 
 use super::age_seconds;
-use crate::{build::Resources, names::GPU_RESOURCE};
+use crate::{
+    build::Resources,
+    names::{GPU_RESOURCE, ZONE_LABEL},
+};
 
 /// For this long a new agent's first reading is worth waiting for.
 const AGENT_START_SECONDS: i64 = 60;
@@ -56,6 +59,11 @@ impl Node {
             agent_is_new: agent
                 .is_some_and(|agent| age_seconds(&agent.metadata, now) < AGENT_START_SECONDS),
         }
+    }
+
+    /// Its zone, if it has one.
+    pub fn zone(&self) -> Option<&str> {
+        self.labels.get(ZONE_LABEL).map(String::as_str)
     }
 
     /// Whether the scheduler would let a pod with this selector and these tolerations run here.

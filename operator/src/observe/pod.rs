@@ -1,9 +1,9 @@
 //! A worker's pod.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use k8s_openapi::{
-    api::core::v1::{Pod, PodStatus},
+    api::core::v1::{Pod, PodSpec, PodStatus},
     jiff::Timestamp,
 };
 use kube::ResourceExt;
@@ -11,7 +11,8 @@ use sheaf_core::memory::DeviceKind;
 
 use super::{age_seconds, controller_uid};
 use crate::names::{
-    GENERATION_ANNOTATION, GPU_RESOURCE, INDEX_LABEL, PINNED_ANNOTATION, REVISION_ANNOTATION,
+    CACHE_ANNOTATION, GENERATION_ANNOTATION, GPU_RESOURCE, INDEX_LABEL, PINNED_ANNOTATION,
+    REVISION_ANNOTATION,
 };
 
 /// The kubelet's reasons for a waiting container that mean that all is going well.
@@ -34,8 +35,12 @@ pub struct WorkerPod {
     pub revision: String,
     /// The generation of the spec that its requests are for.
     pub generation: Option<i64>,
+    /// The most that its cache may hold.
+    pub cache_limit_bytes: Option<u64>,
     /// The node that it is bound to, or else pinned to.
     pub node: Option<String>,
+    /// The nodes that it was told by name to keep off.
+    pub kept_off: BTreeSet<String>,
     /// Seconds since it was created.
     pub age_seconds: i64,
     /// How far it has come.
@@ -85,7 +90,9 @@ impl WorkerPod {
             },
             revision: annotation(REVISION_ANNOTATION).unwrap_or_default(),
             generation: annotation(GENERATION_ANNOTATION).and_then(|text| text.parse().ok()),
+            cache_limit_bytes: annotation(CACHE_ANNOTATION).and_then(|text| text.parse().ok()),
             node: (spec.node_name.clone()).or_else(|| annotation(PINNED_ANNOTATION)),
+            kept_off: kept_off(spec).unwrap_or_default(),
             age_seconds: age_seconds(&pod.metadata, now),
             state: match (&pod.metadata.deletion_timestamp, &pod.status) {
                 (Some(_), _) => PodState::Terminating,
@@ -102,6 +109,25 @@ impl WorkerPod {
             _ => None,
         }
     }
+}
+
+fn kept_off(spec: &PodSpec) -> Option<BTreeSet<String>> {
+    let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+    let required = affinity
+        .required_during_scheduling_ignored_during_execution
+        .as_ref()?;
+    let rules = required
+        .node_selector_terms
+        .first()?
+        .match_fields
+        .iter()
+        .flatten();
+    let bans = rules.filter(|rule| rule.operator == "NotIn");
+    Some(
+        bans.flat_map(|rule| rule.values.clone())
+            .flatten()
+            .collect(),
+    )
 }
 
 fn state(status: &PodStatus) -> PodState {

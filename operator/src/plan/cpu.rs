@@ -1,10 +1,9 @@
-//! Which CPU workers an index should have: equal ones, wherever the scheduler puts them.
+//! Which CPU workers a ring should have: equal ones, wherever the scheduler puts them.
 
-use sheaf_core::memory::DeviceKind;
 use sheaf_placement::size_cpu_workers;
 
-use super::{Target, room, roster::Roster};
-use crate::{Reason, build::Resources};
+use super::{draft::Target, room, roster::Roster};
+use crate::{Reason, build::Resources, observe::Access};
 
 pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
     // Without this, a slip in `capacity` would swap serving pods for ones that can never run.
@@ -14,7 +13,7 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
             return Target::blocked(roster.members.clone(), Reason::DoesNotFit.because(refusal));
         }
     };
-    let share = roster.seen.index.spec.shards.div_ceil(count as u32);
+    let share = roster.index.seen.index.spec.shards.div_ceil(count as u32);
     let mut wanted: Vec<_> = roster.on_device().take(count).cloned().collect();
     for member in &mut wanted {
         member.likely_shards = share;
@@ -27,23 +26,30 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
 
 /// The fewest workers whose pods fit on empty nodes. More of them take less disk each.
 fn count_that_fits(roster: &Roster) -> Result<usize, String> {
-    let demand = roster.seen.index.spec.demand();
+    let demand = roster.index.seen.demand();
     let fewest = size_cpu_workers(&demand).count;
-    let nodes = roster.seen.nodes_for(DeviceKind::Cpu);
-    let rooms: Vec<Resources> = nodes.map(|node| node.room).collect();
+    let one_node = roster.index.seen.access() == Access::OneNode;
+    let rooms: Vec<Resources> = roster.nodes().map(|node| node.room).collect();
     // With no node at all, a pending pod is what makes an autoscaler add one.
     if rooms.is_empty() {
         return Ok(fewest);
     }
     let pod = |count: usize| {
         let share = demand.shards.div_ceil(count as u32);
-        roster.template.requests(&demand, share)
+        roster.index.template.requests(&demand, share)
     };
     let fits = |count: usize, pod: Resources| {
         let places = rooms.iter().map(|room| {
             (room.memory_bytes / pod.memory_bytes).min(room.disk_bytes / pod.disk_bytes.max(1))
         });
-        places.fold(0, u64::saturating_add) >= count as u64
+        places.fold(
+            0,
+            if one_node {
+                u64::max
+            } else {
+                u64::saturating_add
+            },
+        ) >= count as u64
     };
     let most = demand.max_workers.min(demand.shards as usize);
     let found = (fewest..=most).find(|&count| fits(count, pod(count)));
@@ -57,6 +63,7 @@ fn count_that_fits(roster: &Roster) -> Result<usize, String> {
             disk_bytes: demand.disk_bytes(demand.shards),
         };
         let how = format!("in {fewest} to {most} equal workers");
-        room::refusal(fits(fewest, diskless), needed, &rooms, most, &how)
+        let max_nodes = if one_node { 1 } else { most };
+        room::refusal(fits(fewest, diskless), needed, &rooms, max_nodes, &how)
     })
 }

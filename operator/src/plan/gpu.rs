@@ -1,26 +1,29 @@
-//! Which GPU workers an index should have.
+//! Which GPU workers a ring should have.
 //!
 //! A pod cannot choose its GPU, so workers are added by what the agents see, and kept or let go
 //! by what they themselves report. Nothing is added while a report is outstanding.
 
-use sheaf_core::memory::{DeviceKind, usable_gpu_bytes};
+use sheaf_core::memory::usable_gpu_bytes;
 use sheaf_placement::{Demand, Gpu, choose_gpus};
 
 use super::{
-    Target,
+    census::Census,
+    draft::Target,
+    member::Member,
+    pool,
     room::{Offer, choose, shares},
-    roster::{Member, Roster},
+    roster::Roster,
     supply::Supply,
 };
-use crate::{Reason, Verdict, build::Resources};
+use crate::{Reason, Verdict, build::Resources, observe::Access};
 
 /// A pinned pod that the scheduler refuses for this long gives up its node.
 const PIN_SECONDS: i64 = 30;
 
 pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
     // A worker whose pod is gone returns to its node, if there is a GPU for it.
-    let avoided_nodes = avoided_nodes(roster);
-    let mut supply = Supply::survey(roster.seen, &avoided_nodes);
+    let avoided_nodes = avoided_nodes(roster.index);
+    let mut supply = Supply::survey(roster, &avoided_nodes);
     let mut members: Vec<Member> = roster.on_device().cloned().collect();
     members.retain(|member| match (member.pod, &member.node) {
         (None, Some(node)) => supply.take(node),
@@ -29,9 +32,9 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
     let blind = !supply.any_known || !supply.unknown.is_empty() || !avoided_nodes.is_empty();
 
     // A new limit replaces every pod, so it is judged before any worker can report under it.
-    if let Some(limit_bytes) = roster.template.limit_bytes {
-        let sizes = if blind || roster.seen.index.spec.worker.gpu_memory.is_some() {
-            vec![limit_bytes; roster.demand.max_workers]
+    if let Some(limit_bytes) = roster.index.template.limit_bytes {
+        let sizes = if blind || roster.index.seen.index.spec.worker.gpu_memory.is_some() {
+            vec![limit_bytes; roster.index.demand.max_workers]
         } else {
             let own = (members.iter()).map(|member| card_bytes(roster, member).unwrap_or(u64::MAX));
             let free = supply.free.iter().map(|(_, gpu)| gpu.usable_bytes);
@@ -39,7 +42,7 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
             own.chain(free).chain(releasing).collect()
         };
         let gpus = Vec::from_iter(sizes.iter().map(|&bytes| of_size(bytes.min(limit_bytes))));
-        if let Err(refusal) = choose_gpus(&roster.demand, &gpus) {
+        if let Err(refusal) = choose_gpus(&roster.index.demand, &gpus) {
             let verdict = format_args!("under worker.gpuMemoryLimit {refusal}");
             return blocked(roster, members, Reason::DoesNotFit.because(verdict));
         }
@@ -47,7 +50,7 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
 
     let (reported, silent): (Vec<_>, Vec<_>) =
         (members.iter().cloned()).partition(|member| member.usable_bytes().is_some());
-    let dispensable = |member: &Member| roster.log_is_read && !roster.holds(member);
+    let dispensable = |member: &Member| roster.index.log_is_read && !roster.index.holds(member);
     if silent.iter().all(dispensable)
         && let Some(enough) = settle(roster, &reported)
     {
@@ -57,13 +60,16 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
         let unpinned = silent.iter().any(|member| member.node.is_none());
         let known = with(roster, &reported, known_gpus(roster, &supply));
         return Target {
-            shortfall: (choose(roster, &roster.demand, &known).err()).filter(|_| unpinned),
+            shortfall: (choose(roster, &roster.index.demand, &known).err()).filter(|_| unpinned),
             ..Target::of(members)
         };
     }
 
     match grow(roster, &reported, &supply, blind) {
         Ok(additions) => {
+            if roster.index.seen.access() == Access::OnePod {
+                members.clear();
+            }
             for (node, likely_shards) in additions {
                 roster.enlist(&mut members, node, likely_shards);
             }
@@ -76,18 +82,19 @@ pub(super) fn target<'a>(roster: &Roster<'a>) -> Target<'a> {
 /// Keeps `members`, and CPU workers too, which serve until there are GPUs to take over from them.
 fn blocked<'a>(roster: &Roster<'a>, mut members: Vec<Member<'a>>, obstacle: Verdict) -> Target<'a> {
     let others = roster.members.iter().cloned();
-    members.extend(others.filter(|other| other.template.device != roster.template.device));
+    members.extend(others.filter(|other| other.template.device != roster.index.template.device));
     Target::blocked(members, obstacle)
 }
 
 /// The nodes that have refused a pinned pod since the index was last Ready or edited.
-pub(super) fn avoided_nodes(roster: &Roster) -> Vec<String> {
-    let generation = roster.seen.index.metadata.generation;
-    let status = (roster.status()).filter(|status| status.observed_generation == generation);
+pub(super) fn avoided_nodes(index: &Census) -> Vec<String> {
+    let seen = index.seen;
+    let generation = seen.index.metadata.generation;
+    let status = (seen.index.status.as_ref()).filter(|s| s.observed_generation == generation);
     let mut nodes = status.map_or_else(Vec::new, |status| status.avoided_nodes.clone());
-    let refused = roster.members.iter().filter(|m| gives_up_its_node(m));
+    let refused = index.members.iter().filter(|m| gives_up_its_node(m));
     nodes.extend(refused.filter_map(|member| member.node.clone()));
-    nodes.retain(|name| roster.seen.node(name).is_some());
+    nodes.retain(|name| seen.node(name).is_some());
     nodes.sort();
     nodes.dedup();
     nodes
@@ -102,7 +109,7 @@ fn gives_up_its_node(member: &Member) -> bool {
 /// The most that `member` could use of its GPU under no limit. Its report is under its old one.
 fn card_bytes(roster: &Roster, member: &Member) -> Option<u64> {
     let report = member.report()?;
-    let node = roster.seen.node(member.node.as_ref()?)?;
+    let node = roster.index.seen.node(member.node.as_ref()?)?;
     let mut cards = node.telemetry.as_ref()?.gpus.iter();
     let card = cards.find(|card| Some(&card.uuid) == report.gpu_uuid.as_ref())?;
     let at_most_bytes = card.free_bytes?.saturating_add(report.usable_bytes?);
@@ -111,7 +118,7 @@ fn card_bytes(roster: &Roster, member: &Member) -> Option<u64> {
 
 /// Those of `reported` that should hold the index, if they can.
 fn settle<'a>(roster: &Roster, reported: &[Member<'a>]) -> Option<Vec<Member<'a>>> {
-    let demand = roster.demand;
+    let demand = roster.index.demand;
     let all_fit = |members: &[Member]| {
         let exactly = Demand {
             min_workers: members.len(),
@@ -128,8 +135,8 @@ fn settle<'a>(roster: &Roster, reported: &[Member<'a>]) -> Option<Vec<Member<'a>
     };
 
     // Once the layout has left a worker out, the choice is not opened again.
-    let holders: Vec<_> = (reported.iter().filter(|m| roster.holds(m)).cloned()).collect();
-    let whole = (roster.layout).is_some_and(|layout| layout.holders.len() == holders.len());
+    let holders: Vec<_> = (reported.iter().filter(|m| roster.index.holds(m)).cloned()).collect();
+    let whole = !holders.is_empty() && roster.holders.len() == holders.len();
     if whole && holders.len() < reported.len() && all_fit(&holders) {
         return Some(holders);
     }
@@ -154,7 +161,8 @@ fn grow(
     supply: &Supply,
     blind: bool,
 ) -> Result<Vec<(Option<String>, u32)>, Verdict> {
-    let (spec, demand) = (&roster.seen.index.spec, &roster.demand);
+    let (seen, demand) = (roster.index.seen, &roster.index.demand);
+    let spec = &seen.index.spec;
     let additions = |more: Vec<Offer>| {
         let offers = with(roster, reported, more);
         let chosen =
@@ -167,7 +175,8 @@ fn grow(
     };
     // Larger GPUs may start beside `maxWorkers` smaller ones, to replace them. If they turn out
     // no larger, and so get no shards, trying again would take every GPU of the cluster.
-    if reported.len() > demand.max_workers && !reported.iter().all(|member| roster.holds(member)) {
+    let surplus = reported.len() > demand.max_workers || seen.access() == Access::OnePod;
+    if surplus && !reported.iter().all(|member| roster.index.holds(member)) {
         return additions(Vec::new());
     }
     let starting = (supply.unknown.iter()).find(|n| n.agent_is_new && n.telemetry.is_none());
@@ -176,10 +185,12 @@ fn grow(
         return Err(Reason::WaitingForTelemetry.because(message));
     }
 
-    let limit_bytes = roster.template.limit_bytes;
+    let limit_bytes = roster.index.template.limit_bytes;
     let hinted_bytes = (spec.worker.gpu_memory).map(|gpu| usable_gpu_bytes(gpu.0, 0, limit_bytes));
-    let pinned = additions(known_gpus(roster, supply));
-    if pinned.is_ok() || (hinted_bytes.is_none() && !blind) {
+    let (own, free) = (with(roster, reported, []), known_gpus(roster, supply));
+    let pinned = additions(pool::narrow(roster, &own, &free));
+    let may_scale = hinted_bytes.is_some() && roster.bound_to().is_none();
+    if pinned.is_ok() || (!may_scale && !blind) {
         return pinned;
     }
     // If nothing says how large the GPUs are, any will do until the first reports.
@@ -195,7 +206,7 @@ fn grow(
             demand.max_workers
         ])
     };
-    let rooms = roster.seen.nodes_for(DeviceKind::Gpu).map(|node| node.room);
+    let rooms = roster.nodes().map(|node| node.room);
     let roomiest = rooms.max_by_key(|room| (room.disk_bytes, room.memory_bytes));
     match unpinned(roomiest.unwrap_or(Resources::UNBOUNDED)) {
         // An autoscaler may have larger nodes than those that exist.
@@ -217,21 +228,20 @@ fn with<'a>(
             utilization_percent: Some(0),
         },
         node: member.node.as_deref(),
-        room: roster.seen.room(member.node.as_deref()),
-    });
-    let more = more.into_iter().map(|mut offer| {
-        let percent = &mut offer.gpu.utilization_percent;
-        *percent = percent.map(|busy| busy.saturating_add(1));
-        offer
+        room: roster.index.seen.room(member.node.as_deref()),
     });
     own.chain(more).collect()
 }
 
+/// The free GPUs, which count as a little busier than those of members.
 fn known_gpus<'a>(roster: &Roster, supply: &Supply<'a>) -> Vec<Offer<'a>> {
     let offer = |&(node, gpu): &(&'a str, Gpu)| Offer {
-        gpu,
+        gpu: Gpu {
+            utilization_percent: gpu.utilization_percent.map(|busy| busy.saturating_add(1)),
+            ..gpu
+        },
         node: Some(node),
-        room: roster.seen.room(Some(node)),
+        room: roster.index.seen.room(Some(node)),
     };
     supply.free.iter().map(offer).collect()
 }

@@ -1,274 +1,133 @@
-//! The workers that an index has now, and what they are meant to be.
+//! One ring's view of the index: its own workers, and the nodes that the others leave it.
+
+use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use sheaf_core::{
-    Layout,
-    memory::{DeviceKind, budget_bytes},
-};
-use sheaf_crds::{DeviceStatus, VectorIndexStatus, WorkerStatus};
-use sheaf_placement::{Demand, choose_device, size_cpu_workers};
+use sheaf_core::{Holder, memory::DeviceKind};
 
+use super::{census::Census, member::Member};
 use crate::{
-    Reason, Verdict,
-    build::Template,
     names,
-    observe::{Observation, PodState, Report, WorkerPod},
+    observe::{Access, Node, PodState},
 };
 
-/// A worker: a name that outlives its pod.
-#[derive(Clone, Debug)]
-pub(super) struct Member<'a> {
-    pub name: String,
-    /// What its pod is made from, when it is created.
-    pub template: Template,
-    /// The node that it is on, or was last on.
-    pub node: Option<String>,
-    /// The shards that its pod's requests are sized for.
-    pub likely_shards: u32,
-    pub pod: Option<&'a WorkerPod>,
-    /// Whether that pod was made with other settings than the present ones.
-    pub outdated: bool,
-    /// Whether that pod waits for a node with the requests of an earlier spec.
-    pub stale: bool,
-    pub answer: Option<&'a Result<Report, String>>,
-    /// What the status said of it last.
-    pub recorded: Option<&'a WorkerStatus>,
-}
-
-impl<'a> Member<'a> {
-    pub fn report(&self) -> Option<&'a Report> {
-        self.answer?.as_ref().ok()
-    }
-
-    /// Its usable memory, unless it is about to be replaced.
-    pub fn usable_bytes(&self) -> Option<u64> {
-        self.report()?.usable_bytes.filter(|_| !self.outdated)
-    }
-
-    /// The node to pin its pod to. CPU workers are left to the scheduler.
-    pub fn pin(&self) -> Option<String> {
-        (self.node.clone()).filter(|_| self.template.device == DeviceKind::Gpu)
-    }
-
-    /// The same worker, whose pod, if it is lost, returns with the limit that it had.
-    pub fn as_it_was(&self) -> Self {
-        let had_bytes = self.recorded.and_then(|worker| worker.usable_bytes);
-        let mut member = self.clone();
-        let limit_bytes = &mut member.template.limit_bytes;
-        *limit_bytes = limit_bytes.map(|asked_bytes| had_bytes.unwrap_or(asked_bytes));
-        member
-    }
-
-    pub fn is_unschedulable(&self) -> bool {
-        (self.pod).is_some_and(|pod| matches!(pod.state, PodState::Unschedulable(_)))
-    }
-
-    /// What is wrong with it, beyond needing time.
-    pub fn trouble(&self) -> Option<Verdict> {
-        let reason = match self.pod.filter(|_| !self.outdated && !self.stale)?.state {
-            PodState::Unschedulable(_) => Reason::Unschedulable,
-            PodState::Failing(_) => Reason::PodFailing,
-            _ if self.report()?.faulty => Reason::WorkerFaulty,
-            _ => return None,
-        };
-        Some(reason.because(self.delay()))
-    }
-
-    /// What it is waiting for.
-    pub fn delay(&self) -> String {
-        let why = match (self.pod.map(|pod| &pod.state), self.answer) {
-            (None, _) => "its pod is being created",
-            (Some(PodState::Terminating), _) => "its pod is being deleted",
-            _ if self.outdated || self.stale => "its pod is being replaced",
-            (Some(PodState::Unschedulable(why) | PodState::Failing(why)), _) => why,
-            (Some(PodState::Ended(why)), _) | (_, Some(Err(why))) => why,
-            (_, None) => "its pod is starting",
-            (_, Some(Ok(report))) if report.usable_bytes.is_none() && !report.faulty => {
-                "it cannot read how much memory it has"
-            }
-            (_, Some(Ok(report))) => (report.not_ready.as_deref()).unwrap_or("it is not yet ready"),
-        };
-        format!("{}: {why}", self.name)
-    }
-}
-
-/// One index as it stands.
+/// One ring as it stands.
 pub(super) struct Roster<'a> {
-    pub seen: &'a Observation,
-    /// The workers that the status lists and those that have a pod, by ordinal.
+    pub index: &'a Census<'a>,
+    /// Its number, which is in the names of its workers.
+    pub ring: u32,
+    /// Whether the index has more rings than it wants, and this is one that goes.
+    pub retiring: bool,
+    /// Its workers, by ordinal.
     pub members: Vec<Member<'a>>,
-    pub device: DeviceStatus,
-    /// What the spec wants every worker to be.
-    pub template: Template,
-    /// The spec's demand, in as many shards as the data has.
-    pub demand: Demand,
-    /// Whether any worker has read the log, without which `layout` says nothing.
-    pub log_is_read: bool,
-    /// The committed layout.
-    pub layout: Option<&'a Layout>,
+    /// Its places in the committed layout.
+    pub holders: Vec<&'a Holder>,
+    /// The nodes of the other rings.
+    pub taken_nodes: BTreeSet<String>,
+    /// How many rings that have no worker yet are planned after this one.
+    pub waiting_rings: usize,
 }
 
 impl<'a> Roster<'a> {
-    pub fn call(seen: &'a Observation) -> Self {
-        let spec = &seen.index.spec;
-        let device = decide_device(seen);
-        let template = template(seen, device.kind.kind().unwrap_or(DeviceKind::Cpu));
-        let members = members(seen, template);
-        let reports = || (members.iter().filter_map(Member::report)).filter(|r| r.caught_up);
-        let layouts = reports().filter_map(|report| report.layout.as_ref());
-        let layout = layouts.max_by_key(|layout| layout.epoch);
-        Self {
-            seen,
-            device,
-            template,
-            demand: Demand {
-                shards: layout.map_or(spec.shards, |layout| layout.shards),
-                ..spec.demand()
-            },
-            log_is_read: reports().next().is_some(),
-            layout,
-            members,
-        }
-    }
+    /// `pinned` are the nodes that rings before this one have just chosen.
+    pub fn call(index: &'a Census<'a>, ring: u32, wanted: &[u32], pinned: &[String]) -> Self {
+        let name = index.seen.index.name_any();
+        let nodes_of = |ours: bool| {
+            let pods = index.seen.own_pods().filter(|pod| {
+                names::place(&name, &pod.name).is_some_and(|(of, _)| (of == ring) == ours)
+                    && !matches!(pod.state, PodState::Ended(_))
+            });
+            BTreeSet::from_iter(pods.filter_map(|pod| pod.node.clone()))
+        };
+        // A worker whose pod is gone keeps its node until the next pod is made.
+        let others = index.members.iter().filter(|member| member.ring != ring);
+        let reserved = BTreeSet::from_iter(others.filter_map(|member| member.node.clone()));
+        let mut taken_nodes = &(&reserved - &nodes_of(true)) | &nodes_of(false);
+        taken_nodes.extend(pinned.iter().cloned());
 
-    pub fn status(&self) -> Option<&'a VectorIndexStatus> {
-        self.seen.index.status.as_ref()
+        let mut members: Vec<Member> = index.members_of(ring).cloned().collect();
+        for member in members.iter_mut().filter(|m| m.is_unschedulable()) {
+            member.stale |=
+                (member.pod).is_some_and(|p| p.node.is_none() && p.kept_off != taken_nodes);
+        }
+        let waits = |&&other: &&u32| other > ring && index.members_of(other).next().is_none();
+        Self {
+            index,
+            ring,
+            retiring: !wanted.contains(&ring),
+            members,
+            holders: index.holders_of(ring),
+            taken_nodes,
+            waiting_rings: wanted.iter().filter(waits).count(),
+        }
     }
 
     /// The members that are on the device that the spec wants.
     pub fn on_device(&self) -> impl Iterator<Item = &Member<'a>> {
         let members = self.members.iter();
-        members.filter(|member| member.template.device == self.template.device)
+        members.filter(|member| member.template.device == self.index.template.device)
     }
 
-    /// Whether the committed layout names `member`.
-    pub fn holds(&self, member: &Member) -> bool {
-        (self.layout).is_some_and(|layout| layout.holder(&member.name).is_some())
+    /// The nodes on which this ring may start workers.
+    pub fn nodes(&self) -> impl Iterator<Item = &'a Node> {
+        let (seen, bound_to) = (self.index.seen, self.bound_to());
+        seen.nodes_for(self.index.template.device)
+            .filter(move |node| {
+                !self.taken_nodes.contains(&node.name)
+                    && bound_to.is_none_or(|name| name == node.name)
+            })
+    }
+
+    /// The node on which a ReadWriteOnce claim is in use.
+    pub fn bound_to(&self) -> Option<&'a str> {
+        let seen = self.index.seen;
+        let mut pods = seen.own_pods().filter(|pod| {
+            seen.access() == Access::OneNode
+                && !matches!(pod.state, PodState::Unschedulable(_) | PodState::Ended(_))
+        });
+        pods.find_map(|pod| pod.node.as_deref())
     }
 
     /// Whether `member`, though not wanted, must be kept up until a layout leaves it out.
     ///
-    /// A GPU worker among GPU workers need not: it is let go only for a successor.
+    /// A GPU worker among GPU workers need not: it is let go only for a successor. Nor must one
+    /// whose hold on the claim could keep its successors out.
     pub fn depends_on(&self, member: &Member) -> bool {
-        let held = member.recorded.is_some_and(|worker| worker.shards > 0);
-        [member.template.device, self.template.device].contains(&DeviceKind::Cpu)
-            && if self.log_is_read {
-                self.holds(member)
-            } else {
-                held
-            }
-    }
-
-    /// Whether `member` follows the committed layout and gets requests from the Service.
-    pub fn serves(&self, member: &Member) -> bool {
-        let follows = |r: &Report| r.not_ready.is_none() && r.layout.as_ref() == self.layout;
-        let ready = |pod: &WorkerPod| matches!(pod.state, PodState::Running { ready: true, .. });
-        self.holds(member) && member.report().is_some_and(follows) && member.pod.is_some_and(ready)
+        let in_the_way = match self.index.seen.access() {
+            Access::ManyNodes => false,
+            Access::OneNode => member.pod.is_none(),
+            Access::OnePod => true,
+        };
+        [member.template.device, self.index.template.device].contains(&DeviceKind::Cpu)
+            && self.index.held(member)
+            && !in_the_way
+            && !self.retiring
     }
 
     /// Adds a worker to `wanted`, under the first name that is free.
     pub fn enlist(&self, wanted: &mut Vec<Member<'a>>, node: Option<String>, likely_shards: u32) {
-        let index = self.seen.index.name_any();
+        let seen = self.index.seen;
+        let name = |ordinal| names::worker(&seen.index.name_any(), self.ring, ordinal);
         let taken = |name: &str| {
             wanted.iter().any(|member| member.name == name)
                 || (self.members.iter()).any(|old| old.name == name && self.depends_on(old))
-                || self.seen.own_pods().any(|pod| pod.name == name)
+                || seen.own_pods().any(|pod| pod.name == name)
         };
         let mut ordinal = 0;
-        while taken(&names::worker(&index, ordinal)) {
+        while taken(&name(ordinal)) {
             ordinal += 1;
         }
         wanted.push(Member {
-            name: names::worker(&index, ordinal),
-            template: self.template,
+            name: name(ordinal),
+            ring: self.ring,
+            template: self.index.template,
             node,
             likely_shards,
             pod: None,
-            outdated: false,
+            outdated: None,
             stale: false,
             answer: None,
             recorded: None,
         });
     }
-}
-
-/// The device in the status stands until `device` or `capacity` is edited.
-fn decide_device(seen: &Observation) -> DeviceStatus {
-    let spec = &seen.index.spec;
-    if let Some(decided) = seen.index.status.as_ref().and_then(|s| s.device.as_ref())
-        && (decided.for_device, decided.for_capacity) == (spec.device, spec.capacity)
-    {
-        return decided.clone();
-    }
-    let advertised = seen.nodes.iter().any(|node| node.advertised_gpus > 0);
-    let gpu_on_offer = advertised || spec.worker.gpu_memory.is_some();
-    let choice = choose_device(spec.device.kind(), &spec.demand(), gpu_on_offer);
-    DeviceStatus {
-        kind: choice.kind().into(),
-        reason: choice.to_string(),
-        for_device: spec.device,
-        for_capacity: spec.capacity,
-    }
-}
-
-/// This depends on the spec alone, so that no report can make a pod outdated.
-fn template(seen: &Observation, device: DeviceKind) -> Template {
-    let spec = &seen.index.spec;
-    let limit_bytes = match device {
-        DeviceKind::Cpu => Some(size_cpu_workers(&spec.demand()).usable_bytes),
-        DeviceKind::Gpu => spec.worker.gpu_limit_bytes(),
-    };
-    Template {
-        device,
-        limit_bytes,
-    }
-}
-
-fn members(seen: &Observation, wanted: Template) -> Vec<Member<'_>> {
-    let (index, spec) = (seen.index.name_any(), &seen.index.spec);
-    let recorded = seen.index.status.as_ref().map_or(&[][..], |s| &s.workers);
-    let live = seen.own_pods().filter(|p| p.state != PodState::Terminating);
-    let mut names: Vec<&String> = live.map(|pod| &pod.name).collect();
-    names.extend(recorded.iter().map(|worker| &worker.name));
-    names.sort_by_key(|&name| (names::ordinal(&index, name), name));
-    names.dedup();
-
-    let revision = wanted.revision(&seen.index, &seen.config);
-    let even_share = spec.shards.div_ceil(names.len().max(1) as u32);
-    let member = |name: &&String| {
-        let pod = seen.own_pods().find(|pod| pod.name == **name);
-        let recorded = recorded.iter().find(|worker| worker.name == **name);
-        let device = (pod.map(|pod| pod.device)).or_else(|| recorded?.device.kind());
-        let device = device.unwrap_or(wanted.device);
-        let held = recorded.map(|worker| worker.shards).filter(|&n| n > 0);
-        let share = held.unwrap_or(even_share).min(spec.shards);
-        // Requests for more than it can hold, after a slip in `capacity`, would keep it Pending.
-        let usable_bytes = recorded.and_then(|worker| worker.usable_bytes);
-        let room = usable_bytes.map_or(u64::MAX, budget_bytes) / spec.demand().shard_bytes(device);
-        let template = template(seen, device);
-        let node = pod.map_or_else(|| recorded?.node.clone(), |pod| pod.node.clone());
-        // So would requests for more than its node has.
-        let node_room = seen.room(node.as_deref());
-        let fits = |shards| {
-            node_room
-                .less(template.requests(&spec.demand(), shards))
-                .is_some()
-        };
-        let mut likely_shards = room.min(share.into()) as u32;
-        while likely_shards > 0 && !fits(likely_shards) {
-            likely_shards /= 2;
-        }
-        Member {
-            name: (*name).clone(),
-            template,
-            node,
-            likely_shards,
-            pod,
-            outdated: pod.is_some_and(|pod| pod.revision != revision),
-            stale: pod.is_some_and(|pod| seen.is_stale(pod)),
-            answer: (pod.filter(|pod| pod.ip().is_some())).and_then(|p| seen.reports.get(&p.uid)),
-            recorded,
-        }
-    };
-    names.iter().map(member).collect()
 }

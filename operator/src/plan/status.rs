@@ -1,112 +1,121 @@
 //! The status that goes with a plan. It changes only when something real has.
 
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
-use sheaf_crds::{VectorIndexStatus, WorkerStatus};
+use sheaf_crds::{RingStatus, StorageStatus, VectorIndexStatus, WorkerStatus};
 
 use super::{
-    Action, Plan, gpu,
-    roster::{Member, Roster},
+    Action, Plan,
+    census::Census,
+    claim,
+    conditions::{self, set_verdict},
+    gpu,
+    member::Member,
+    step::Step,
 };
-use crate::{Reason, Verdict};
+use crate::{Reason, Verdict, names};
 
-/// Well within what a condition may hold.
-const MAX_MESSAGE_CHARS: usize = 2_000;
 const MIB: u64 = 1 << 20;
 
-/// Completes a plan after which the index has `members`.
+/// Completes a plan. With no `steps`, the index keeps the workers that it has.
 pub(super) fn report(
-    roster: &Roster,
-    members: &[Member],
+    index: &Census,
+    steps: Option<&[Step]>,
     actions: Vec<Action>,
     mut verdict: Verdict,
 ) -> Plan {
-    let (now, generation) = (roster.seen.now, roster.seen.index.metadata.generation);
-    let mut status = roster.status().cloned().unwrap_or_default();
-    status.workers = members.iter().map(|m| worker(roster, m)).collect();
+    let seen = index.seen;
+    let mut steps = steps.map(Vec::from_iter);
+    (steps.iter_mut()).for_each(|steps| steps.sort_by_key(|step| step.ring));
+    let members: Vec<&Member> = match &steps {
+        Some(steps) => steps.iter().flat_map(|step| &step.members).collect(),
+        None => index.members.iter().collect(),
+    };
+    let mut status = seen.index.status.clone().unwrap_or_default();
+    status.workers = members.iter().map(|m| worker(index, m)).collect();
     let serving = status.workers.iter().filter(|worker| worker.ready).count();
     status.ready_workers = Some(format!("{serving}/{}", members.len()));
-    status.device = Some(roster.device.clone());
-    if roster.log_is_read {
-        status.layout_epoch = roster.layout.map(|layout| layout.epoch);
+    status.rings = (steps.iter().flatten().map(|step| ring(index, step))).collect();
+    let whole = status.rings.iter().filter(|ring| ring.ready).count();
+    let replicas = seen.index.spec.replicas as usize;
+    status.ready_replicas = Some(format!("{whole}/{replicas}"));
+    status.device = Some(index.device.clone());
+    status.storage = Some(StorageStatus {
+        owner: names::owner(&seen.config.cluster, &seen.index),
+        claim: claim::summary(seen),
+    });
+    if index.log_is_read {
+        status.layout_epoch = index.layout.map(|layout| layout.epoch);
     }
-    if verdict.reason == Reason::Serving {
-        status.avoided_nodes.clear();
-        let (reason, message) = compare_with_spec(roster);
-        let matches = condition("MatchesSpec", reason == "Matches", reason, &message, now);
-        set_condition(&mut status, matches, generation);
-    } else {
-        status.avoided_nodes = gpu::avoided_nodes(roster);
-        let whole = (roster.layout).is_some_and(|layout| layout.holders.len() == serving);
-        if whole && verdict.reason.is_stalled() {
-            verdict.message += "; the committed layout still serves";
-        }
+    status.avoided_nodes = match verdict.reason {
+        Reason::Serving => Vec::new(),
+        _ => gpu::avoided_nodes(index),
+    };
+    if whole > 0 && verdict.reason.is_stalled() {
+        verdict.message += "; the committed layout still serves";
     }
-    set_verdict(&mut status, &verdict, generation, now);
+    let (redundant, generation) = (whole >= replicas, seen.index.metadata.generation);
+    set_verdict(&mut status, &verdict, redundant, generation, seen.now);
+    set_findings(&mut status, index, whole);
     Plan {
         actions,
         verdict,
+        redundant,
         status,
     }
 }
 
-/// Sets Ready, Reconciling and Stalled, of which exactly one is true.
-pub fn set_verdict(
-    status: &mut VectorIndexStatus,
-    verdict: &Verdict,
-    generation: Option<i64>,
-    now: Timestamp,
-) {
-    let (ready, stalled) = (
-        verdict.reason == Reason::Serving,
-        verdict.reason.is_stalled(),
-    );
-    status.observed_generation = generation;
-    for (name, holds) in [
-        ("Ready", ready),
-        ("Reconciling", !ready && !stalled),
-        ("Stalled", stalled),
-    ] {
-        let told = holds || name == "Ready";
-        let message = if told { &verdict.message[..] } else { "" };
-        let condition = condition(name, holds, &verdict.reason.to_string(), message, now);
-        set_condition(status, condition, generation);
+/// Sets the conditions that tell what the workers say, whatever the plan.
+fn set_findings(status: &mut VectorIndexStatus, index: &Census, whole_rings: usize) {
+    let now = index.seen.now;
+    let (reason, message) = match whole_rings {
+        0 => ("NoWholeRing", "no ring serves every shard"),
+        _ => ("WholeRing", ""),
+    };
+    conditions::set(status, ("Available", whole_rings > 0), reason, message, now);
+    if whole_rings == 0 {
+        return;
+    }
+    let (reason, message) = compare_with_spec(index);
+    let matches = ("MatchesSpec", reason == "Matches");
+    conditions::set(status, matches, reason, &message, now);
+
+    let fault = index.members.iter().find_map(|member| {
+        let fault = member.report()?.upkeep_fault.as_ref()?;
+        Some(format!("{}: {fault}", member.name))
+    });
+    let maintained = ("StoreMaintained", fault.is_none());
+    match fault {
+        Some(fault) => conditions::set(status, maintained, "UpkeepFailing", &fault, now),
+        None => conditions::set(status, maintained, "Maintained", "", now),
     }
 }
 
-fn condition(name: &str, holds: bool, reason: &str, message: &str, now: Timestamp) -> Condition {
-    Condition {
-        type_: name.into(),
-        status: if holds { "True" } else { "False" }.into(),
-        reason: reason.into(),
-        message: message.chars().take(MAX_MESSAGE_CHARS).collect(),
-        last_transition_time: Time(now),
-        observed_generation: None,
-    }
-}
-
-fn set_condition(status: &mut VectorIndexStatus, mut new: Condition, generation: Option<i64>) {
-    new.observed_generation = generation;
-    match status.conditions.iter_mut().find(|c| c.type_ == new.type_) {
-        Some(old) => {
-            if old.status == new.status {
-                new.last_transition_time = old.last_transition_time.clone();
-            }
-            *old = new;
-        }
-        None => status.conditions.push(new),
+fn ring(index: &Census, step: &Step) -> RingStatus {
+    let nodes: BTreeSet<&String> = (step.members.iter().flat_map(|m| &m.node)).collect();
+    let zones = nodes
+        .iter()
+        .filter_map(|name| index.seen.node(name)?.zone());
+    RingStatus {
+        ring: step.ring,
+        ready: index.is_whole(step.ring),
+        zones: BTreeSet::from_iter(zones)
+            .into_iter()
+            .map(String::from)
+            .collect(),
+        nodes: nodes.into_iter().cloned().collect(),
+        message: (step.delay.as_ref()).map(|delay| conditions::clip(&delay.message)),
     }
 }
 
 /// The reason and message of MatchesSpec. Clients may drop and create the index's collection,
 /// and a bucket may hold the data of another spec.
-fn compare_with_spec(roster: &Roster) -> (&'static str, String) {
-    let (name, spec) = (roster.seen.index.name_any(), &roster.seen.index.spec);
-    let shards = roster.demand.shards;
-    let mut reports = roster.members.iter().filter_map(Member::report);
+fn compare_with_spec(index: &Census) -> (&'static str, String) {
+    let (name, spec) = (index.seen.index.name_any(), &index.seen.index.spec);
+    let shards = index.demand.shards;
+    let serving = index.members.iter().filter(|m| m.served_shards() > 0);
+    let mut reports = serving.filter_map(Member::report);
     match reports.next().and_then(|report| report.declared) {
         None => (
             "CollectionDropped",
@@ -121,18 +130,18 @@ fn compare_with_spec(roster: &Roster) -> (&'static str, String) {
         ),
         Some(_) if shards != spec.shards => (
             "ShardsDiffer",
-            format!("the data in the bucket has {shards} shards, and keeps them"),
+            format!("the data in the store has {shards} shards, and keeps them"),
         ),
         Some(_) => ("Matches", String::new()),
     }
 }
 
-fn worker(roster: &Roster, member: &Member) -> WorkerStatus {
+fn worker(index: &Census, member: &Member) -> WorkerStatus {
     let recorded = member.recorded.cloned().unwrap_or_default();
-    let holder = roster.layout.and_then(|layout| layout.holder(&member.name));
+    let holder = index.layout.and_then(|layout| layout.holder(&member.name));
     let shards = match holder {
         Some(holder) => holder.shards.len() as u32,
-        None if roster.log_is_read => 0,
+        None if index.log_is_read => 0,
         None => recorded.shards,
     };
     let reported_bytes = member.report().and_then(|report| report.usable_bytes);
@@ -149,11 +158,12 @@ fn worker(roster: &Roster, member: &Member) -> WorkerStatus {
     };
     WorkerStatus {
         name: member.name.clone(),
+        ring: member.ring,
         device: member.template.device.into(),
         node: member.node.clone(),
         gpu,
         usable_bytes,
         shards,
-        ready: roster.serves(member),
+        ready: index.serves(member),
     }
 }

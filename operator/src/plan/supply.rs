@@ -1,4 +1,4 @@
-//! The GPUs that one index could have.
+//! The GPUs that one ring could have.
 
 use std::cmp::Reverse;
 
@@ -7,12 +7,13 @@ use sheaf_core::memory::{DeviceKind, usable_gpu_bytes};
 use sheaf_crds::GpuStatus;
 use sheaf_placement::Gpu;
 
+use super::roster::Roster;
 use crate::{
     names,
     observe::{Node, Observation, PodState, WorkerPod},
 };
 
-/// The GPUs on the nodes that an index may use.
+/// The GPUs on the nodes that a ring may use.
 #[derive(Default)]
 pub(super) struct Supply<'a> {
     /// Those that are healthy, not allocated and not claimed by a pod on its way.
@@ -21,17 +22,20 @@ pub(super) struct Supply<'a> {
     pub releasing: Vec<&'a str>,
     /// Nodes that advertise GPUs of which too little is known.
     pub unknown: Vec<&'a Node>,
-    /// Whether the GPUs of any node are known, free or not.
+    /// Whether the GPUs of any node are known, be they free or not, or on those of other rings.
     pub any_known: bool,
 }
 
 impl<'a> Supply<'a> {
-    pub fn survey(seen: &'a Observation, avoided_nodes: &[String]) -> Self {
-        let mut supply = Self::default();
-        for node in seen.nodes_for(DeviceKind::Gpu) {
-            if avoided_nodes.contains(&node.name) {
-                continue;
-            }
+    pub fn survey(roster: &Roster<'a>, avoided_nodes: &[String]) -> Self {
+        let seen = roster.index.seen;
+        let open = |node: &&Node| !avoided_nodes.contains(&node.name);
+        let mut nodes = seen.nodes_for(DeviceKind::Gpu).filter(open);
+        let mut supply = Self {
+            any_known: nodes.any(|node| known_gpus(node).is_some()),
+            ..Self::default()
+        };
+        for node in roster.nodes().filter(open) {
             match known_gpus(node) {
                 Some(gpus) => supply.add(seen, node, gpus),
                 None => supply.unknown.push(node),
@@ -53,7 +57,6 @@ impl<'a> Supply<'a> {
     }
 
     fn add(&mut self, seen: &'a Observation, node: &'a Node, gpus: &'a [GpuStatus]) {
-        self.any_known = true;
         let holders = |gpu: &'a GpuStatus| gpu.allocated_to.iter().flatten();
         let healthy = || gpus.iter().filter(|gpu| gpu.fault.is_none());
         let here = |pod: &&WorkerPod| {
@@ -69,7 +72,7 @@ impl<'a> Supply<'a> {
         // GPU that its worker reports, or else a claim on one.
         let prefix = seen.index.namespace().unwrap_or_default() + "/" + &seen.index.name_any();
         let ours_and_gone = |holder: &&String| {
-            names::ordinal(&prefix, holder).is_some() && pods.iter().all(|pod| key(pod) != **holder)
+            names::place(&prefix, holder).is_some() && pods.iter().all(|pod| key(pod) != **holder)
         };
         let releasing = healthy().flat_map(holders).filter(ours_and_gone);
         self.releasing.extend(releasing.map(|_| &*node.name));

@@ -93,6 +93,7 @@ fn a_store_that_refuses_the_workers_stalls_the_index_until_it_relents() {
         ("Ready", "False"),
         ("Reconciling", "False"),
         ("Stalled", "True"),
+        ("Available", "False"),
     ];
     assert_eq!(conditions, stalled);
     assert!(world.story().ends_with("0: the store answered 403\n"));

@@ -3,7 +3,10 @@
 
 mod change;
 mod failure;
+mod moves;
 mod objects;
+mod rings;
 mod room;
 mod start;
+mod storage;
 mod world;

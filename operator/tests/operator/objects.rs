@@ -10,7 +10,7 @@ use sheaf_operator::{
 
 use crate::world::{World, rows};
 
-fn first_pod(mut world: World) -> k8s_openapi::api::core::v1::Pod {
+pub fn first_pod(mut world: World) -> k8s_openapi::api::core::v1::Pod {
     match &world.step().actions[..] {
         [Action::CreateService, Action::CreatePod(pod), ..] => {
             build::pod(&world.index, &world.config, pod)
@@ -34,9 +34,10 @@ fn a_gpu_pod_is_pinned_restricted_and_sized_by_the_memory_model() {
 fn a_cpu_pod_has_nothing_of_a_gpu_and_requests_the_ram_that_it_may_use() {
     let pod = json!(first_pod(World::new(&[&[24]], json!({}))));
     assert!(!pod.to_string().contains("nvidia"));
-    assert!(pod["spec"]["affinity"].is_null());
+    assert!(pod["spec"]["affinity"]["nodeAffinity"].is_null());
     let container = &pod["spec"]["containers"][0];
-    assert_eq!(container["resources"]["requests"]["memory"], "384Mi");
+    // 128 for the program, 256 for rows, and twice 256 for upkeep and loading.
+    assert_eq!(container["resources"]["requests"]["memory"], "896Mi");
     assert_eq!(container["args"][8], "--memory-limit=268435456");
 }
 

@@ -1,24 +1,26 @@
 //! A model of a cluster, just deep enough to answer the planner's actions.
 
+mod scheduler;
+mod workers;
+
 use std::{
     collections::BTreeMap,
     fmt::Write,
-    net::Ipv4Addr,
     ops::{Deref, DerefMut},
 };
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
-use serde_json::{Value, json};
-use sheaf_core::{
-    Layout, VectorSpec,
-    memory::{DeviceKind, usable_gpu_bytes},
+use k8s_openapi::{
+    api::core::v1::Pod,
+    apimachinery::pkg::apis::meta::v1::Condition,
+    jiff::{SignedDuration, Timestamp},
 };
-use sheaf_crds::{GpuNodeStatus, GpuStatus, Quantity, VectorIndex, VectorIndexStatus};
+use serde_json::{Value, json};
+use sheaf_core::{Layout, VectorSpec};
+use sheaf_crds::{GpuNodeStatus, GpuStatus, VectorIndex, VectorIndexStatus};
 use sheaf_operator::{
     Reason, WorkerConfig,
     build::{PodPlan, Resources},
-    observe::{Node, Observation, PodState, Report, ServiceState, WorkerPod},
+    observe::{Node, Observation, PodState, ServiceState, WorkerPod},
     plan::{Action, Plan, plan},
 };
 
@@ -37,15 +39,24 @@ pub struct World {
     pub agents_report: bool,
     /// A node on which the scheduler puts nothing, for reasons that the planner cannot see.
     pub crowded_node: Option<&'static str>,
+    /// Whether it prefers the node with the fewest pods, or else the first.
+    pub scheduler_spreads: bool,
     /// The most pods that the API server admits.
     pub quota: usize,
     /// What every worker says of the store.
     pub store_fault: Option<&'static str>,
+    pub upkeep_fault: Option<&'static str>,
+    /// The steps that a worker takes to load shards.
+    pub load_steps: u32,
+    /// The steps after which some shard was not served.
+    pub outages: u32,
+    /// The pods as the operator built them, by UID.
+    pub built: BTreeMap<String, Pod>,
     /// What the bucket holds.
     pub layout: Option<Layout>,
     pub declared: Option<VectorSpec>,
     limits: BTreeMap<String, Option<u64>>,
-    requests: BTreeMap<String, Resources>,
+    processes: BTreeMap<String, workers::Process>,
     story: String,
 }
 
@@ -67,7 +78,9 @@ impl World {
     /// Nodes `a`, `b`... with GPUs of these many GiB, and an index with these fields.
     pub fn new(nodes: &[&[u64]], mut spec: Value) -> Self {
         spec["dimensions"] = json!(512);
-        spec["storage"] = json!({ "url": "s3://bucket/docs", "secretName": "keys" });
+        if spec["storage"].is_null() {
+            spec["storage"] = json!({ "url": "s3://bucket/docs", "secretName": "keys" });
+        }
         let mut index = VectorIndex::new("docs", serde_json::from_value(spec).unwrap());
         index.metadata.namespace = Some("team".into());
         index.metadata.uid = Some("docs-uid".into());
@@ -81,8 +94,10 @@ impl World {
                     pull_policy: "IfNotPresent".into(),
                     runtime_class: Some("nvidia".into()),
                     log: "info".into(),
+                    cluster: "cluster-uid".into(),
                 },
                 service: ServiceState::Absent,
+                claim: None,
                 pods: Vec::new(),
                 reports: BTreeMap::new(),
                 nodes: Vec::new(),
@@ -95,7 +110,12 @@ impl World {
             store_fault: None,
             layout: None,
             limits: BTreeMap::new(),
-            requests: BTreeMap::new(),
+            processes: BTreeMap::new(),
+            built: BTreeMap::new(),
+            scheduler_spreads: false,
+            upkeep_fault: None,
+            load_steps: 0,
+            outages: 0,
             story: String::new(),
         };
         nodes.iter().for_each(|gibs| world.add_node(gibs));
@@ -107,6 +127,7 @@ impl World {
         let mut world = Self::new(nodes, spec);
         assert_eq!(world.settle(), Reason::Serving, "{}", world.story);
         world.story.clear();
+        world.outages = 0;
         world
     }
 
@@ -150,6 +171,19 @@ impl World {
         self.index.status.as_ref().unwrap()
     }
 
+    pub fn condition(&self, name: &str) -> &Condition {
+        let mut conditions = self.status().conditions.iter();
+        conditions.find(|c| c.type_ == name).unwrap()
+    }
+
+    /// The pods' images, sorted.
+    pub fn images(&self) -> Vec<String> {
+        let images = self.pods.iter().filter_map(|pod| self.image(pod));
+        let mut images: Vec<String> = images.map(String::from).collect();
+        images.sort();
+        images
+    }
+
     /// Each worker's node and shards.
     pub fn shares(&self) -> Vec<(&str, u32)> {
         let workers = self.status().workers.iter();
@@ -190,6 +224,7 @@ impl World {
             writeln!(self.story, "- {action}").unwrap();
             self.apply(action);
         }
+        self.outages += u32::from(!self.answers());
         let line = format!("{}: {}\n", plan.verdict.reason, plan.verdict.message);
         if !self.story.ends_with(&line) {
             self.story += &line;
@@ -202,7 +237,12 @@ impl World {
         match action {
             Action::CreateService | Action::RepairService => self.service = ServiceState::Current,
             Action::CreatePod(plan) => self.create(plan),
-            Action::DeletePod { uid, .. } => {
+            Action::DeletePod { uid, why, .. } => {
+                let serves = self
+                    .processes
+                    .get(uid)
+                    .is_some_and(|p| !p.served.is_empty());
+                assert!(!(serves && why == "it is not needed"), "{}", self.story);
                 let pod = self.pods.iter_mut().find(|pod| pod.uid == *uid).unwrap();
                 pod.state = PodState::Terminating;
             }
@@ -219,14 +259,8 @@ impl World {
         let uid = self.limits.len().to_string();
         self.limits.insert(uid.clone(), plan.template.limit_bytes);
         let mut pod = sheaf_operator::build::pod(&self.index, &self.config, plan);
-        let asked = json!(pod)["spec"]["containers"][0]["resources"]["requests"].take();
-        let bytes = |name| asked[name].as_str().unwrap().parse::<Quantity>().unwrap().0;
-        let requests = Resources {
-            memory_bytes: bytes("memory"),
-            disk_bytes: bytes("ephemeral-storage"),
-        };
-        self.requests.insert(uid.clone(), requests);
-        pod.metadata.uid = Some(uid);
+        pod.metadata.uid = Some(uid.clone());
+        self.built.insert(uid, pod.clone());
         let pod = WorkerPod::of(&pod, self.now).unwrap();
         self.pods.push(pod);
     }
@@ -247,76 +281,24 @@ impl World {
             holders.retain(|holder| holder.starts_with("others/") || runs(holder));
         }
         self.reports.clear();
-        let mut rooms = BTreeMap::from_iter(self.nodes.iter().map(|n| (n.name.clone(), n.room)));
-        for pod in pods.iter().filter(|pod| pod.ip().is_some()) {
-            if let Some(room) = rooms.get_mut(pod.node.as_ref().unwrap()) {
-                *room = room.less(self.requests(pod)).unwrap();
-            }
-        }
-        for pod in &mut pods {
+        self.pods = pods;
+        for at in 0..self.pods.len() {
+            let pod = &mut self.pods[at];
             pod.age_seconds += 5;
             if matches!(pod.state, PodState::Starting | PodState::Unschedulable(_)) {
-                self.schedule(pod, &mut rooms);
+                self.schedule(at);
             }
-            if let (Some(ip), true) = (pod.ip(), pod.owner_uid == self.index.uid()) {
-                let report = self.report(pod);
-                let ready = report.not_ready.is_none();
-                pod.state = PodState::Running { ip, ready };
-                self.reports.insert(pod.uid.clone(), Ok(report));
+            if self.pods[at].ip().is_some() && self.image(&self.pods[at]) == Some("broken") {
+                self.pods[at].state = PodState::Failing("ImagePullBackOff".into());
             }
         }
-        self.pods = pods;
+        self.run_workers();
     }
 
-    /// Nothing, for a pod that a test has brought from another world.
-    fn requests(&self, pod: &WorkerPod) -> Resources {
-        self.requests.get(&pod.uid).copied().unwrap_or_default()
-    }
-
-    fn schedule(&mut self, pod: &mut WorkerPod, rooms: &mut BTreeMap<String, Resources>) {
-        let requests = self.requests(pod);
-        pod.state = PodState::Unschedulable("no node has room".into());
-        for (node, cards) in &mut self.cards {
-            if pod.node.as_ref().is_some_and(|pin| pin != node) || self.crowded_node == Some(node) {
-                continue;
-            }
-            let Some(rest) = rooms.get(node).and_then(|room| room.less(requests)) else {
-                continue;
-            };
-            if pod.device == DeviceKind::Gpu {
-                let mut holders = cards.iter_mut().filter_map(|c| c.allocated_to.as_mut());
-                match holders.find(|holders| holders.is_empty()) {
-                    Some(holders) => holders.push(key(pod)),
-                    None => continue,
-                }
-            }
-            rooms.insert(node.clone(), rest);
-            pod.node = Some(node.clone());
-            let ip = Ipv4Addr::LOCALHOST.into();
-            pod.state = PodState::Running { ip, ready: false };
-            return;
-        }
-    }
-
-    fn report(&self, pod: &WorkerPod) -> Report {
-        let mut cards = self.cards.values().flatten();
-        let card = cards.find(|card| card.allocated_to == Some(vec![key(pod)]));
-        let limit_bytes = self.limits[&pod.uid];
-        let layout = self.layout.clone().filter(|_| self.store_fault.is_none());
-        let holds = (layout.as_ref()).is_some_and(|layout| layout.holder(&pod.name).is_some());
-        let not_ready = (self.store_fault).or((!holds).then_some("it holds no shard"));
-        Report {
-            gpu_uuid: card.map(|card| card.uuid.clone()),
-            usable_bytes: match card {
-                Some(card) => (card.free_bytes).map(|free| usable_gpu_bytes(free, 0, limit_bytes)),
-                None => limit_bytes,
-            },
-            caught_up: self.store_fault.is_none(),
-            layout,
-            not_ready: not_ready.map(String::from),
-            faulty: self.store_fault.is_some(),
-            declared: self.declared,
-        }
+    /// `None` for a pod that a test has brought from another world.
+    fn image(&self, pod: &WorkerPod) -> Option<&str> {
+        let spec = self.built.get(&pod.uid)?.spec.as_ref()?;
+        spec.containers[0].image.as_deref()
     }
 }
 

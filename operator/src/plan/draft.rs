@@ -1,0 +1,134 @@
+//! The workers that a ring should have next, and how they would split the shards.
+
+use sheaf_core::{Holder, memory::DeviceKind};
+use sheaf_placement::{Worker, apportion_ring};
+
+use super::{claim, cpu, gpu, member::Member, roster::Roster};
+use crate::{Reason, Verdict};
+
+/// The workers that a ring should have next.
+pub(super) struct Target<'a> {
+    /// Present members that stay, and new ones, which have no pod yet.
+    pub wanted: Vec<Member<'a>>,
+    /// Why these cannot yet be made to follow the spec.
+    pub obstacle: Option<Verdict>,
+    /// Why known GPUs were not enough, to be told of a pod that cannot be scheduled.
+    pub shortfall: Option<String>,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(wanted: Vec<Member<'a>>) -> Self {
+        Self {
+            wanted,
+            obstacle: None,
+            shortfall: None,
+        }
+    }
+
+    /// Keeps `members` as they are. A pod that is lost meanwhile returns with the limit that it
+    /// had, not with that of a spec that does not fit.
+    pub fn blocked(members: Vec<Member<'a>>, obstacle: Verdict) -> Self {
+        Self {
+            obstacle: Some(obstacle),
+            ..Self::of(members.iter().map(Member::as_it_was).collect())
+        }
+    }
+}
+
+/// One ring, and where it is going.
+pub(super) struct Draft<'a> {
+    pub roster: Roster<'a>,
+    pub target: Target<'a>,
+    /// The shards of the wanted workers, or why they cannot be dealt out yet.
+    pub split: Result<Vec<Holder>, Verdict>,
+}
+
+impl<'a> Draft<'a> {
+    /// `obstacle` is one that stops every ring.
+    pub fn new(roster: Roster<'a>, obstacle: Option<&Verdict>) -> Self {
+        let mut target = match (obstacle, roster.index.template.device) {
+            _ if roster.retiring => Target::of(Vec::new()),
+            (Some(obstacle), _) => Target::blocked(roster.members.clone(), obstacle.clone()),
+            (None, DeviceKind::Cpu) => cpu::target(&roster),
+            (None, DeviceKind::Gpu) => gpu::target(&roster),
+        };
+        let split = split(&roster, &mut target).map_err(|verdict| explain(&roster, verdict));
+        Self {
+            roster,
+            target,
+            split,
+        }
+    }
+
+    /// Its places in the next layout. A ring that is held up keeps those that it has.
+    pub fn holders(&self) -> Vec<Holder> {
+        let committed = || self.roster.holders.iter().copied().cloned().collect();
+        self.split.clone().unwrap_or_else(|_| committed())
+    }
+}
+
+fn split(roster: &Roster, target: &mut Target) -> Result<Vec<Holder>, Verdict> {
+    let index = roster.index;
+    if roster.retiring {
+        return Ok(Vec::new());
+    }
+    if let Some(obstacle) = &target.obstacle {
+        return Err(obstacle.clone());
+    }
+    let troubles = target.wanted.iter().filter_map(Member::trouble);
+    if let Some(mut worst) = troubles.min_by_key(|trouble| !trouble.reason.is_stalled()) {
+        if let (Reason::Unschedulable, Some(shortfall)) = (worst.reason, &target.shortfall) {
+            worst.message = format!("on known GPUs {shortfall}; {}", worst.message);
+        }
+        return Err(worst);
+    }
+
+    let mut workers = Vec::new();
+    for member in &target.wanted {
+        let caught_up = member.report().is_some_and(|report| report.caught_up);
+        let Some(usable_bytes) = member.usable_bytes().filter(|_| caught_up) else {
+            return Err(Reason::StartingWorkers.because(member.delay()));
+        };
+        let name = member.name.clone();
+        workers.push(Worker { name, usable_bytes });
+    }
+    let shard_bytes = index.demand.shard_bytes(index.template.device);
+    let holders = apportion_ring(index.demand.shards, shard_bytes, &workers, index.layout)
+        .map_err(|refusal| Reason::DoesNotFit.because(refusal))?;
+
+    // A volume cannot grow under a running pod.
+    for (member, holder) in target.wanted.iter_mut().zip(&holders) {
+        let needed_bytes = index.demand.disk_bytes(holder.shards.len() as u32);
+        let limit_bytes = member.pod.and_then(|pod| pod.cache_limit_bytes);
+        let next_bytes = member.template.cache_limit_bytes(&index.seen.demand());
+        if limit_bytes.is_some_and(|bytes| bytes < needed_bytes.min(next_bytes)) {
+            member.outdated = Some("its share has outgrown its cache");
+        }
+    }
+    match target.wanted.iter().find(|m| m.outdated.is_some()) {
+        Some(member) => Err(Reason::StartingWorkers.because(member.delay())),
+        None => Ok(holders),
+    }
+}
+
+/// Adds to a want of room that other rings, or the claim, keep this ring off some nodes.
+fn explain(roster: &Roster, verdict: Verdict) -> Verdict {
+    if !matches!(verdict.reason, Reason::DoesNotFit | Reason::Unschedulable) {
+        return verdict;
+    }
+    let nodes = roster.index.seen.nodes_for(roster.index.template.device);
+    let taken = (nodes.filter(|node| roster.taken_nodes.contains(&node.name))).count();
+    if taken == 0 {
+        return claim::explain(roster, verdict);
+    }
+    let (ring, left) = (roster.ring, roster.nodes().count());
+    let reason = match verdict.reason {
+        Reason::DoesNotFit if left == 0 => Reason::TooFewNodes,
+        reason => reason,
+    };
+    reason.because(format_args!(
+        "rings share no node, and the others leave ring {ring} {left} of {} node(s): {}",
+        left + taken,
+        verdict.message
+    ))
+}

@@ -1,0 +1,60 @@
+//! Shards that move while the index serves.
+
+use insta::assert_snapshot;
+use serde_json::json;
+use sheaf_operator::{Reason, plan::plan};
+
+use crate::world::{World, rows};
+
+#[test]
+fn the_index_stays_ready_while_workers_come_and_go() {
+    let mut world = World::serving(&[&[24], &[24], &[24]], json!({ "device": "CPU" }));
+    world.load_steps = 2;
+    let ready = world.condition("Ready").clone();
+    for edit in [
+        json!({ "device": "GPU" }),
+        json!({ "placement": { "minWorkers": 3 } }),
+        json!({ "placement": { "minWorkers": 1 } }),
+    ] {
+        world.edit(edit);
+        world.step();
+        assert_eq!(world.condition("Reconciling").status, "True");
+        assert_eq!((world.settle(), world.outages), (Reason::Serving, 0));
+        let since = &world.condition("Ready").last_transition_time;
+        assert_eq!(*since, ready.last_transition_time, "{}", world.story());
+    }
+    assert_snapshot!(world.story());
+}
+
+#[test]
+fn a_worker_that_has_left_the_layout_stays_for_as_long_as_it_may_be_needed() {
+    let spec = json!({ "device": "GPU", "placement": { "minWorkers": 2 } });
+    let mut world = World::serving(&[&[24], &[24]], spec);
+    world.load_steps = u32::MAX;
+    world.edit(json!({ "placement": { "minWorkers": 1 } }));
+    assert_eq!(world.settle(), Reason::LoadingShards);
+    assert_eq!(world.shares(), [("a", 256), ("b", 0)]);
+    assert_eq!(world.condition("Ready").status, "True");
+
+    let leaving = world.pods[1].uid.clone();
+    world.reports.insert(leaving, Err("no answer".into()));
+    assert_eq!(plan(&world).actions, []);
+
+    world.pods.pop();
+    world.step();
+    assert_eq!(world.condition("Ready").status, "False");
+    assert_eq!(world.condition("Available").status, "False");
+}
+
+#[test]
+fn a_pod_is_replaced_when_its_share_outgrows_its_cache_and_no_sooner() {
+    let mut world = World::serving(&[&[80]], json!({ "capacity": rows(10) }));
+    for (gib, replaced) in [(19, false), (21, true), (10, false)] {
+        let pod = world.pods[0].uid.clone();
+        world.edit(json!({ "capacity": rows(gib) }));
+        assert_eq!(world.settle(), Reason::Serving);
+        assert_eq!(world.pods[0].uid != pod, replaced, "{}", world.story());
+        let needed_bytes = world.index.spec.demand().disk_bytes(256);
+        assert!(world.pods[0].cache_limit_bytes > Some(needed_bytes));
+    }
+}

@@ -1,0 +1,91 @@
+//! Workers that take time to load shards, and serve one until its new holder does.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+use sheaf_core::{Holder, memory::usable_gpu_bytes};
+use sheaf_operator::observe::{PodState, Report, WorkerPod};
+
+use super::{World, key};
+
+/// The process in one pod.
+#[derive(Default)]
+pub(super) struct Process {
+    pub served: BTreeSet<u32>,
+    steps_loading: u32,
+}
+
+impl World {
+    /// Lets the running workers load, let go and report.
+    pub(super) fn run_workers(&mut self) {
+        let ours = |pod: &&WorkerPod| pod.ip().is_some() && pod.owner_uid == self.index.uid();
+        let running = Vec::from_iter(self.pods.iter().filter(ours).cloned());
+        (self.processes).retain(|uid, _| running.iter().any(|pod| pod.uid == *uid));
+        for pod in &running {
+            let (given, load_steps) = (self.given(pod), self.load_steps);
+            let process = self.processes.entry(pod.uid.clone()).or_default();
+            process.steps_loading += 1;
+            if process.steps_loading > load_steps || given.is_subset(&process.served) {
+                process.served.extend(given);
+                process.steps_loading = 0;
+            }
+        }
+        let lacking = |holder: &Holder| match running.iter().find(|pod| pod.name == holder.worker) {
+            Some(pod) => &holder.shards - &self.processes[&pod.uid].served,
+            None => holder.shards.clone(),
+        };
+        let holders = self.layout.iter().flat_map(|layout| &layout.holders);
+        let arriving: BTreeSet<u32> = holders.flat_map(lacking).collect();
+        for pod in &running {
+            let kept = &self.given(pod) | &arriving;
+            let served = &mut self.processes.get_mut(&pod.uid).unwrap().served;
+            served.retain(|shard| kept.contains(shard));
+            let report = self.report(pod);
+            let (ip, ready) = (pod.ip().unwrap(), report.not_ready.is_none());
+            self.reports.insert(pod.uid.clone(), Ok(report));
+            let pod = self.pods.iter_mut().find(|p| p.uid == pod.uid).unwrap();
+            pod.state = PodState::Running { ip, ready };
+        }
+    }
+
+    /// Whether some running worker serves each shard.
+    pub(super) fn answers(&self) -> bool {
+        let running = self.pods.iter().filter(|pod| pod.ip().is_some());
+        let processes = running.filter_map(|pod| self.processes.get(&pod.uid));
+        let served: BTreeSet<_> = processes.flat_map(|process| &process.served).collect();
+        (self.layout.as_ref()).is_some_and(|layout| served.len() == layout.shards as usize)
+    }
+
+    fn holder(&self, pod: &WorkerPod) -> Option<&Holder> {
+        let layout = self.layout.as_ref().filter(|_| self.store_fault.is_none());
+        layout?.holder(&pod.name)
+    }
+
+    fn given(&self, pod: &WorkerPod) -> BTreeSet<u32> {
+        (self.holder(pod).map(|holder| holder.shards.clone())).unwrap_or_default()
+    }
+
+    fn report(&self, pod: &WorkerPod) -> Report {
+        let mut cards = self.cards.values().flatten();
+        let card = cards.find(|card| card.allocated_to == Some(vec![key(pod)]));
+        let limit_bytes = self.limits[&pod.uid];
+        let (given, served) = (self.given(pod), &self.processes[&pod.uid].served);
+        let idle = served.is_empty() && (self.holder(pod).is_none() || !given.is_empty());
+        let not_ready = (self.store_fault).or(idle.then_some("it serves no shard"));
+        Report {
+            gpu_uuid: card.map(|card| card.uuid.clone()),
+            usable_bytes: match card {
+                Some(card) => (card.free_bytes).map(|free| usable_gpu_bytes(free, 0, limit_bytes)),
+                None => limit_bytes,
+            },
+            caught_up: self.store_fault.is_none(),
+            layout: self.layout.clone().filter(|_| self.store_fault.is_none()),
+            not_ready: not_ready.map(String::from),
+            faulty: self.store_fault.is_some(),
+            declared: self.declared,
+            arriving_shards: given.difference(served).count() as u32,
+            leaving_shards: served.difference(&given).count() as u32,
+            upkeep_fault: self.upkeep_fault.map(String::from),
+        }
+    }
+}
