@@ -75,7 +75,8 @@ impl Upsert {
         })
     }
 
-    fn rows(&self) -> Result<impl Iterator<Item = (&Bytes, &[u8], &Bytes)>> {
+    /// Each point's id, vector and payload, as they are encoded.
+    pub fn rows(&self) -> Result<impl Iterator<Item = (&Bytes, &[u8], &Bytes)>> {
         let row_bytes = (self.vectors.len() / self.ids.len().max(1)).max(1);
         if self.vectors.len() != row_bytes * self.ids.len() || self.payloads.len() != self.ids.len()
         {

@@ -1,49 +1,80 @@
-//! The bytes around an entry. `docs/storage.md` describes them.
+//! The bytes around every stored message.
 
 use bytes::{Buf, BufMut, Bytes};
 
-/// The newest format that this release reads, and the one that it writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The newest format that this release reads.
+pub const FORMAT_VERSION: u32 = 2;
 
-const MAGIC: &[u8; 8] = b"SHEAFLOG";
-/// The magic, the version, the slot and the nonce.
+/// The magic, the version, the number and the nonce.
 const HEADER_BYTES: usize = 8 + 4 + 8 + 16;
 const CHECKSUM_BYTES: usize = 4;
 
-/// What a slot holds.
+/// What an object is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Log,
+    Checkpoint,
+    Boundary,
+    Identity,
+    Segment,
+    Snapshot,
+}
+
+impl Kind {
+    /// What its keys start with.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Log => "log",
+            Self::Checkpoint => "checkpoints",
+            Self::Boundary => "boundary",
+            Self::Identity => "identity",
+            Self::Segment => "segments",
+            Self::Snapshot => "snapshots",
+        }
+    }
+
+    fn magic(self) -> &'static [u8; 8] {
+        match self {
+            Self::Log => b"SHEAFLOG",
+            Self::Checkpoint => b"SHEAFCKP",
+            Self::Boundary => b"SHEAFBND",
+            Self::Identity => b"SHEAFIDN",
+            Self::Segment => b"SHEAFSEG",
+            Self::Snapshot => b"SHEAFSNP",
+        }
+    }
+}
+
+/// What an envelope holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// Lets a writer whose reply was lost recognise its own entry.
+    /// The oldest format that can read it.
+    pub version: u32,
+    /// Lets a writer whose reply was lost recognise its own object.
     pub nonce: u128,
-    /// The entry.
+    /// The message.
     pub body: Bytes,
 }
 
-/// Why an object is not the record of its slot.
+/// Why an object is not what its key promises.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Damage {
-    #[error("it is not a Sheaf log entry, or its start is damaged")]
+    #[error("it is not Sheaf's, or its start is damaged")]
     Foreign,
     #[error("its checksum is wrong: it is damaged or truncated")]
     Checksum,
-    #[error("it has format version {0}, and this release reads version {FORMAT_VERSION}")]
+    #[error("it has format version {0}, and this release reads up to version {FORMAT_VERSION}")]
     Version(u32),
-    #[error("it holds the entry of slot {0}")]
+    #[error("it holds what belongs under the number {0}")]
     Misplaced(u64),
 }
 
 impl Record {
-    /// A record with a fresh nonce.
-    pub fn new(body: Bytes) -> Self {
-        let nonce = uuid::Uuid::new_v4().as_u128();
-        Self { nonce, body }
-    }
-
-    /// The object for `slot`, in pieces, so that the body is not copied.
-    pub(crate) fn seal(&self, slot: u64) -> [Bytes; 3] {
-        let mut header = MAGIC.to_vec();
-        header.put_u32_le(FORMAT_VERSION);
-        header.put_u64_le(slot);
+    /// The object, in pieces, so that the body is not copied.
+    pub(crate) fn seal(&self, kind: Kind, number: u64) -> [Bytes; 3] {
+        let mut header = kind.magic().to_vec();
+        header.put_u32_le(self.version);
+        header.put_u64_le(number);
         header.put_u128_le(self.nonce);
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(&header);
@@ -52,8 +83,8 @@ impl Record {
         [header.into(), self.body.clone(), checksum.into()]
     }
 
-    pub(crate) fn unseal(slot: u64, mut object: Bytes) -> Result<Self, Damage> {
-        if !object.starts_with(MAGIC) {
+    pub(crate) fn unseal(kind: Kind, number: u64, mut object: Bytes) -> Result<Self, Damage> {
+        if !object.starts_with(kind.magic()) {
             return Err(Damage::Foreign);
         }
         if object.len() < HEADER_BYTES + CHECKSUM_BYTES {
@@ -64,16 +95,14 @@ impl Record {
         if checksum.get_u32_le() != crc32fast::hash(&object) {
             return Err(Damage::Checksum);
         }
-        object.advance(MAGIC.len());
+        object.advance(kind.magic().len());
         match (object.get_u32_le(), object.get_u64_le()) {
-            (FORMAT_VERSION, found) if found == slot => {
-                let nonce = object.get_u128_le();
-                Ok(Self {
-                    nonce,
-                    body: object,
-                })
-            }
-            (FORMAT_VERSION, found) => Err(Damage::Misplaced(found)),
+            (version @ 1..=FORMAT_VERSION, found) if found == number => Ok(Self {
+                version,
+                nonce: object.get_u128_le(),
+                body: object,
+            }),
+            (1..=FORMAT_VERSION, found) => Err(Damage::Misplaced(found)),
             (version, _) => Err(Damage::Version(version)),
         }
     }
@@ -85,10 +114,11 @@ mod tests {
 
     fn object() -> Vec<u8> {
         Record {
+            version: 1,
             nonce: 9,
             body: "hi".into(),
         }
-        .seal(5)
+        .seal(Kind::Log, 5)
         .concat()
     }
 
@@ -100,8 +130,9 @@ mod tests {
         expected.extend(0x53c3_f358_u32.to_le_bytes());
         assert_eq!(object(), expected);
         assert_eq!(
-            Record::unseal(5, expected.into()),
+            Record::unseal(Kind::Log, 5, expected.into()),
             Ok(Record {
+                version: 1,
                 nonce: 9,
                 body: "hi".into()
             })
@@ -111,11 +142,11 @@ mod tests {
     #[test]
     fn every_flipped_bit_and_every_truncation_is_noticed() {
         for at in 0..object().len() {
-            assert!(Record::unseal(5, object()[..at].to_vec().into()).is_err());
+            assert!(Record::unseal(Kind::Log, 5, object()[..at].to_vec().into()).is_err());
             for bit in 0..8 {
                 let mut damaged = object();
                 damaged[at] ^= 1 << bit;
-                let damage = Record::unseal(5, damaged.into()).unwrap_err();
+                let damage = Record::unseal(Kind::Log, 5, damaged.into()).unwrap_err();
                 assert!(matches!(damage, Damage::Foreign | Damage::Checksum));
             }
         }
@@ -124,13 +155,16 @@ mod tests {
     #[test]
     fn a_newer_format_and_a_renamed_object_are_told_from_damage() {
         assert_eq!(
-            Record::unseal(6, object().into()),
+            Record::unseal(Kind::Log, 6, object().into()),
             Err(Damage::Misplaced(5))
         );
         let mut newer = object();
         newer.truncate(newer.len() - CHECKSUM_BYTES);
-        newer[MAGIC.len()] = 2;
+        newer[8] = 3;
         newer.extend(crc32fast::hash(&newer).to_le_bytes());
-        assert_eq!(Record::unseal(5, newer.into()), Err(Damage::Version(2)));
+        assert_eq!(
+            Record::unseal(Kind::Log, 5, newer.into()),
+            Err(Damage::Version(3))
+        );
     }
 }

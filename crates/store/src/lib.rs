@@ -1,12 +1,43 @@
-//! The log of numbered objects that holds the truth.
+//! The bucket, or the folder, that holds the truth.
 //!
-//! It asks one thing of a bucket or a folder: create-if-absent. Whoever creates a slot's object
-//! has committed that slot, so two writers are slow but never wrong. Entries are opaque here.
+//! It is asked for one guarantee: create-if-absent. Whoever creates the next object of a numbered
+//! `series` has committed it, so two writers are slow but never wrong. There are four series:
+//!
+//! - the `log`, whose entries are opaque here;
+//! - each `checkpoint`, which holds the log up to one slot as runs of `segment`s. `rewrite` makes
+//!   the next one, as `compaction` directs, and a `snapshot` keeps one for good;
+//! - the `boundary`, under which `garbage` is deleted;
+//! - the `identity`, which names the owner.
+//!
+//! `docs/storage.md` numbers the rules that comments here cite, and `docs/format.md` has the bytes.
 
+mod boundary;
+mod checkpoint;
+mod compaction;
 mod envelope;
+mod failure;
+mod folder;
+mod garbage;
+mod identity;
+mod load;
 mod location;
 mod log;
+mod restore;
+mod rewrite;
+mod segment;
+mod series;
+mod snapshot;
+mod store;
+mod threads;
 
+pub use checkpoint::Checkpoint;
+pub use compaction::Sizes;
 pub use envelope::{FORMAT_VERSION, Record};
-pub use location::Location;
-pub use log::{Commit, Log};
+pub use identity::{Claim, TakeOver};
+pub use location::{Access, Bucket, Cloud, Location};
+pub use log::{Commit, Fetched};
+pub use restore::Source;
+pub use rewrite::Changes;
+pub use segment::{Row, Values};
+pub use store::Store;
+pub use threads::blocking;

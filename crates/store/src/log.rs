@@ -1,219 +1,132 @@
-//! Reading and committing slots.
+//! Reading and committing the log's slots, which count from 1 with no gaps.
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, time::Duration};
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use object_store::{GetResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
-use sheaf_core::{Error, ErrorKind, Result};
+use futures::future::try_join_all;
+use sheaf_core::Result;
+use tokio::time::Instant;
 
-use crate::Record;
+use crate::{
+    Record, Store,
+    envelope::Kind,
+    series::{PATIENCE, key, outcome_unknown},
+    store::with_retries,
+};
 
-const FOLDER: &str = "log";
-const PROBE: &str = "probe";
-/// Tries at one slot before a commit's outcome is called unknown.
-const COMMIT_TRIES: u32 = 5;
-/// The pause before the second try; it doubles with each one after.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-/// Entries fetched ahead of a replay, which bounds its memory.
-const PREFETCH: usize = 8;
-
-/// One index's log. Slots count from 1, with no gaps.
-#[derive(Clone)]
-pub struct Log {
-    objects: Arc<dyn ObjectStore>,
-    location: String,
-}
+// What is held between reading entries and reading the boundary.
+const BUFFER_BYTES: usize = 32 << 20;
+const BUFFER_ENTRIES: usize = 256;
+/// Entries fetched at once: the most while they are small, the least while they are large.
+const PREFETCH: RangeInclusive<usize> = 2..=32;
 
 /// Who got a slot.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Commit {
     /// We did: the record is durable.
     Won,
-    /// Another writer did, with this record. Apply it, and try the next slot.
-    Lost(Record),
+    /// Another writer did. Catch up, and try the next slot.
+    Lost,
 }
 
-impl Log {
-    /// The log in `objects`, which errors call `location`.
-    pub fn new(objects: Arc<dyn ObjectStore>, location: String) -> Self {
-        Self { objects, location }
-    }
+/// Consecutive entries that are certainly the committed ones.
+#[derive(Debug, Default)]
+pub struct Fetched {
+    /// Each with its slot.
+    pub records: Vec<(u64, Record)>,
+    /// When the request was sent that found the log's end behind them, if one did.
+    pub ended: Option<Instant>,
+}
 
-    /// Where it lies.
-    pub fn location(&self) -> &str {
-        &self.location
+impl Fetched {
+    fn is_full(&self) -> bool {
+        let bytes = self.records.iter().map(|(_, record)| record.body.len());
+        self.records.len() >= BUFFER_ENTRIES || bytes.sum::<usize>() >= BUFFER_BYTES
     }
+}
 
+impl Store {
     /// The full name of a slot's object, for messages.
-    pub fn name(&self, slot: u64) -> String {
-        format!("{}/{}", self.location, key(slot))
+    pub fn slot_name(&self, slot: u64) -> String {
+        self.name(key(Kind::Log, slot))
     }
 
-    /// Proves that the store takes our writes and honours create-if-absent.
-    pub async fn probe(&self) -> Result<()> {
-        // The first try creates the object unless an earlier start did. The second must be refused.
-        for _ in 0..2 {
-            match self.create(&PROBE.into(), "sheaf".into()).await {
-                Ok(()) => {}
-                Err(object_store::Error::AlreadyExists { .. }) => return Ok(()),
-                Err(error) => return Err(self.failed(&error)),
+    /// The highest slot that exists, or `after` if none is higher.
+    pub async fn last_slot(&self, after: u64) -> Result<u64> {
+        let offset = key(Kind::Log, after);
+        let listed = self.list(Kind::Log.folder(), Some(&offset)).await?;
+        Ok(listed.last().map_or(after, |(slot, _)| after.max(*slot)))
+    }
+
+    /// The entries after `position()`, to the log's end or until a buffer is full. Each answer must
+    /// begin within `patience`. `None` if they have been collected.
+    pub async fn read_on(
+        &self,
+        position: impl Fn() -> u64,
+        patience: Duration,
+    ) -> Result<Option<Fetched>> {
+        let (mut fetched, mut first) = (Fetched::default(), position() + 1);
+        for _ in 0..BUFFER_ENTRIES {
+            let (asked, slot) = (Instant::now(), first + fetched.records.len() as u64);
+            match self.read_record(Kind::Log, slot, patience).await? {
+                None => fetched.ended = Some(asked),
+                // The caller has got further by other means, so none of the buffer is news.
+                Some(_) if position() >= slot => {
+                    (fetched, first) = (Fetched::default(), position() + 1);
+                }
+                Some(record) => fetched.records.push((slot, record)),
+            }
+            if fetched.is_full() || fetched.ended.is_some() {
+                break;
             }
         }
-        Err(Error::internal(format!(
-            "the store at {} does not honour create-if-absent, so two writers would lose data",
-            self.location
-        )))
+        let genuine = self.survives(first, patience).await?;
+        Ok(genuine.then_some(fetched))
     }
 
-    /// The highest slot that exists; 0 for an empty log. It lists the whole log.
-    pub async fn last_slot(&self) -> Result<u64> {
-        let objects = self.objects.list(Some(&FOLDER.into()));
-        let last = objects.try_fold(0, |last, object| async move {
-            let slot = object
-                .location
-                .filename()
-                .and_then(|name| name.parse().ok());
-            Ok(slot.unwrap_or(0).max(last))
-        });
-        last.await.map_err(|error| self.failed(&error))
-    }
-
-    /// The record in `slot`; `None` where the log ends.
-    pub async fn read(&self, slot: u64) -> Result<Option<Record>> {
-        self.unpack(slot, self.objects.get(&key(slot)).await).await
-    }
-
-    /// Like [`Log::read`], but the answer must begin within `patience`, however long its body takes.
-    pub async fn poll(&self, slot: u64, patience: Duration) -> Result<Option<Record>> {
-        match tokio::time::timeout(patience, self.objects.get(&key(slot))).await {
-            Ok(answer) => self.unpack(slot, answer).await,
-            Err(_) => Err(Error::unavailable(format!(
-                "the store at {} did not answer within {patience:?}",
-                self.location
-            ))),
+    /// As many of the first of `slots` as fill a buffer, fetched side by side. All must have been
+    /// committed. `None` if they have been collected.
+    pub async fn read_slots(&self, slots: RangeInclusive<u64>) -> Result<Option<Fetched>> {
+        let (first, mut slots) = (*slots.start(), slots);
+        let (mut fetched, mut missing) = (Fetched::default(), None);
+        let (mut at_once, mut largest) = (*PREFETCH.start(), 1);
+        while !fetched.is_full() && missing.is_none() && !slots.is_empty() {
+            let wave = slots.by_ref().take(at_once).map(|slot| async move {
+                let record = with_retries(|| self.read_record(Kind::Log, slot, PATIENCE));
+                record.await.map(|record| (slot, record))
+            });
+            for (slot, record) in try_join_all(Vec::from_iter(wave)).await? {
+                let Some(record) = record else {
+                    missing = Some(slot);
+                    break;
+                };
+                largest = largest.max(record.body.len());
+                fetched.records.push((slot, record));
+            }
+            at_once = (4 * at_once).min(BUFFER_BYTES / largest);
+            at_once = at_once.clamp(*PREFETCH.start(), *PREFETCH.end());
+        }
+        if !with_retries(|| self.survives(first, PATIENCE)).await? {
+            return Ok(None);
+        }
+        match missing {
+            Some(slot) => Err(self.missing(key(Kind::Log, slot))),
+            None => Ok(Some(fetched)),
         }
     }
 
-    async fn unpack(
-        &self,
-        slot: u64,
-        answer: object_store::Result<GetResult>,
-    ) -> Result<Option<Record>> {
-        let object = async { answer?.bytes().await };
-        match object.await {
-            Ok(object) => Record::unseal(slot, object).map(Some).map_err(|damage| {
-                Error::internal(format!("cannot read {}: {damage}", self.name(slot)))
-            }),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(self.failed(&error)),
-        }
-    }
-
-    /// The records of `slots`, in order and fetched ahead. All must exist.
-    pub fn replay(&self, slots: RangeInclusive<u64>) -> impl Stream<Item = Result<(u64, Record)>> {
-        let fetch = move |slot| async move {
-            let missing = || Error::internal(format!("{} is missing", self.name(slot)));
-            Ok((slot, self.read(slot).await?.ok_or_else(missing)?))
-        };
-        stream::iter(slots).map(fetch).buffered(PREFETCH)
+    /// Whether what was just read from `first` on, the end included, is the true log (rule 2).
+    async fn survives(&self, first: u64, patience: Duration) -> Result<bool> {
+        Ok(self.read_boundary(patience).await?.slot < first)
     }
 
     /// Tries to put `record` in `slot`, which is one past the last that the caller has applied.
     pub async fn commit(&self, slot: u64, record: &Record) -> Result<Commit> {
-        let object = PutPayload::from_iter(record.seal(slot));
-        let mut tries = 0;
-        loop {
-            let cause = match self.create(&key(slot), object.clone()).await {
-                Ok(()) => return Ok(Commit::Won),
-                // What exists may be our own earlier try, whose reply was lost. Or nothing may
-                // exist: S3 answers 409 while another write to the key is in flight.
-                Err(object_store::Error::AlreadyExists { .. }) => match self.read(slot).await {
-                    Ok(Some(found)) if found.nonce == record.nonce => return Ok(Commit::Won),
-                    Ok(Some(found)) => return Ok(Commit::Lost(found)),
-                    Ok(None) => Error::unavailable(format!("{} is contended", self.name(slot))),
-                    Err(error) => error,
-                },
-                Err(error) => self.failed(&error),
-            };
-            tries += 1;
-            if tries == COMMIT_TRIES {
-                let message = format!("the write may or may not have been committed: {cause}");
-                return Err(Error::new(ErrorKind::OutcomeUnknown, message));
-            }
-            tokio::time::sleep(FIRST_PAUSE * (1 << (tries - 1))).await;
+        let won = self.contend(Kind::Log, slot, record).await?;
+        // Under the boundary a win may be the refilling of a deleted slot, and a loss may hide an
+        // earlier win of ours that has been deleted since (rule 4).
+        if self.boundary().await.map_err(outcome_unknown)?.slot >= slot {
+            return Err(outcome_unknown(self.overtaken()));
         }
-    }
-
-    async fn create(&self, key: &Path, object: PutPayload) -> object_store::Result<()> {
-        let created = self.objects.put_opts(key, object, PutMode::Create.into());
-        created.await.map(drop)
-    }
-
-    fn failed(&self, error: &object_store::Error) -> Error {
-        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        // A missing bucket and wrong keys do not pass by themselves.
-        let kind = match error {
-            NotFound { .. } | PermissionDenied { .. } | Unauthenticated { .. } => {
-                ErrorKind::Internal
-            }
-            _ => ErrorKind::Unavailable,
-        };
-        let (location, cause) = (&self.location, root_cause(error));
-        Error::new(kind, format!("the store at {location} failed: {cause}"))
-    }
-}
-
-/// The cause alone. The library's own message holds timings and request ids, and so differs with
-/// each try, which would make an operator rewrite the status that quotes it.
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    let text = chain.last().unwrap_or(error).to_string();
-    let element = |name: &str| {
-        let (_, rest) = text.split_once(&format!("<{name}>"))?;
-        Some(rest.split_once('<')?.0)
-    };
-    match (element("Code"), element("Message")) {
-        (Some(code), Some(message)) => format!("{code}: {message}"),
-        _ if text.contains("scheme is not allowed") => {
-            "its endpoint is plain HTTP, which needs AWS_ALLOW_HTTP=true".into()
-        }
-        _ => text,
-    }
-}
-
-/// Zero-padded, so that keys sort as slots do.
-fn key(slot: u64) -> Path {
-    format!("{FOLDER}/{slot:020}").into()
-}
-
-#[cfg(test)]
-mod tests {
-    use object_store::aws::AmazonS3Builder;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_plain_http_endpoint_says_what_it_needs() {
-        let s3 = AmazonS3Builder::new()
-            .with_bucket_name("b")
-            .with_endpoint("http://127.0.0.1:1");
-        let s3 = s3
-            .with_access_key_id("dummy")
-            .with_secret_access_key("dummy");
-        let error = Log::new(Arc::new(s3.build().unwrap()), "s3://b".into())
-            .probe()
-            .await;
-        assert!(error.unwrap_err().message.ends_with("AWS_ALLOW_HTTP=true"));
-    }
-
-    #[test]
-    fn an_answer_from_s3_is_cut_down_to_its_code_and_message() {
-        let answer = "404: <Error><Code>NoSuchBucket</Code><Message>It is gone</Message>\
-                      <RequestId>17</RequestId></Error>";
-        let error = object_store::Error::Generic {
-            store: "S3",
-            source: answer.into(),
-        };
-        assert_eq!(root_cause(&error), "NoSuchBucket: It is gone");
+        Ok(if won { Commit::Won } else { Commit::Lost })
     }
 }

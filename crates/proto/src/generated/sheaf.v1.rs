@@ -29,6 +29,15 @@ pub struct WorkerReport {
     /// The collection of the index's own name; absent when a client has dropped it.
     #[prost(message, optional, tag = "9")]
     pub declared: ::core::option::Option<VectorSpec>,
+    /// Shards that `layout` gives this worker, and that it does not serve yet.
+    #[prost(uint32, tag = "10")]
+    pub arriving_shards: u32,
+    /// Shards that it serves only until their new holders do. Stopping it before then stops reads.
+    #[prost(uint32, tag = "11")]
+    pub leaving_shards: u32,
+    /// Why checkpoints, scheduled snapshots or garbage collection fail; empty when they do not.
+    #[prost(string, tag = "12")]
+    pub upkeep_fault: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct VectorSpec {
@@ -427,6 +436,47 @@ pub mod control_server {
         const NAME: &'static str = SERVICE_NAME;
     }
 }
+/// A reference to one immutable object of rows, which are sorted by shard and then by id.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Segment {
+    /// Its key, under the index's prefix.
+    #[prost(string, tag = "1")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "2")]
+    pub bytes: u64,
+    /// The object starts with its `SegmentIndex`, in an envelope of this size and nonce.
+    #[prost(uint32, tag = "3")]
+    pub index_bytes: u32,
+    #[prost(fixed64, tag = "4")]
+    pub nonce: u64,
+    /// The shards of its first and last row.
+    #[prost(uint32, tag = "5")]
+    pub first_shard: u32,
+    #[prost(uint32, tag = "6")]
+    pub last_shard: u32,
+    #[prost(uint64, tag = "7")]
+    pub points: u64,
+    #[prost(uint64, tag = "8")]
+    pub tombstones: u64,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct SegmentIndex {
+    #[prost(uint32, tag = "1")]
+    pub dimensions: u32,
+    /// They follow the index in this order, with no gaps.
+    #[prost(message, repeated, tag = "2")]
+    pub blocks: ::prost::alloc::vec::Vec<Block>,
+}
+/// Rows of one shard.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Block {
+    #[prost(uint32, tag = "1")]
+    pub shard: u32,
+    #[prost(uint32, tag = "2")]
+    pub bytes: u32,
+    #[prost(fixed32, tag = "3")]
+    pub crc32: u32,
+}
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Entry {
     #[prost(message, repeated, tag = "1")]
@@ -435,7 +485,7 @@ pub struct Entry {
 /// An operation of a kind that a worker does not know halts that worker.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Operation {
-    #[prost(oneof = "operation::Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "operation::Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     pub kind: ::core::option::Option<operation::Kind>,
 }
 /// Nested message and enum types in `Operation`.
@@ -458,6 +508,13 @@ pub mod operation {
         Delete(super::Delete),
         #[prost(message, tag = "8")]
         SourceLoaded(super::SourceLoaded),
+        /// From format 2 on.
+        #[prost(message, tag = "9")]
+        SetFormat(super::SetFormat),
+        #[prost(message, tag = "10")]
+        Serve(super::Serve),
+        #[prost(message, tag = "11")]
+        Load(super::Load),
     }
 }
 /// One process. It replaces any earlier member of the same name.
@@ -471,6 +528,44 @@ pub struct Member {
     /// HOST:PORT of its peer port.
     #[prost(string, tag = "3")]
     pub address: ::prost::alloc::string::String,
+    /// The newest format that it reads; 0 stands for 1.
+    #[prost(uint32, tag = "4")]
+    pub format: u32,
+    /// The number of the identity that it runs under. A higher one removes all members of a lower.
+    #[prost(uint64, tag = "5")]
+    pub identity: u64,
+}
+/// Every member reads this format, so it is written from this entry on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SetFormat {
+    #[prost(uint32, tag = "1")]
+    pub version: u32,
+}
+/// The shards that a member can answer for, from now on.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Serve {
+    #[prost(fixed64, tag = "1")]
+    pub incarnation: u64,
+    #[prost(uint32, repeated, tag = "2")]
+    pub shards: ::prost::alloc::vec::Vec<u32>,
+}
+/// An upsert whose points lie in a segment of their own, from which each holder reads its shards.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Load {
+    #[prost(string, tag = "1")]
+    pub collection: ::prost::alloc::string::String,
+    /// Above that of every earlier load. It is part of the segment's key.
+    #[prost(uint64, tag = "2")]
+    pub number: u64,
+    #[prost(message, optional, tag = "3")]
+    pub segment: ::core::option::Option<Segment>,
+    #[prost(message, optional, tag = "4")]
+    pub spec: ::core::option::Option<VectorSpec>,
+    /// For each shard, so that the primary can check the quota without reading the points.
+    #[prost(uint64, repeated, tag = "5")]
+    pub rows: ::prost::alloc::vec::Vec<u64>,
+    #[prost(uint64, repeated, tag = "6")]
+    pub payload_bytes: ::prost::alloc::vec::Vec<u64>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct MarkOut {
@@ -521,12 +616,139 @@ pub struct SourceLoaded {
     #[prost(string, tag = "2")]
     pub url: ::prost::alloc::string::String,
 }
+/// Whose index this is. A takeover writes the next one.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Identity {
+    /// 16 bytes, which stay through takeovers.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub uuid: ::prost::bytes::Bytes,
+    #[prost(string, tag = "2")]
+    pub owner: ::prost::alloc::string::String,
+    /// The snapshot that the index starts from, if any.
+    #[prost(string, tag = "3")]
+    pub origin: ::prost::alloc::string::String,
+}
+/// Entries up to `slot`, and whatever only checkpoints before `checkpoint` need, may be deleted.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Boundary {
+    #[prost(uint64, tag = "1")]
+    pub slot: u64,
+    /// The checkpoint of that slot, which has the layout and the members in force there.
+    #[prost(uint64, tag = "2")]
+    pub checkpoint: u64,
+}
+/// The whole index as of one slot.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Checkpoint {
+    #[prost(uint64, tag = "1")]
+    pub slot: u64,
+    /// Since 1970. It decides when garbage goes, never what is garbage.
+    #[prost(uint64, tag = "2")]
+    pub created_seconds: u64,
+    #[prost(message, optional, tag = "3")]
+    pub catalog: ::core::option::Option<Catalog>,
+    /// By collection, then by shard. A collection's slices cover all shards, or it has none.
+    #[prost(message, repeated, tag = "4")]
+    pub slices: ::prost::alloc::vec::Vec<Slice>,
+    #[prost(message, repeated, tag = "5")]
+    pub snapshots: ::prost::alloc::vec::Vec<Snapshot>,
+    /// When the schedule last took a snapshot.
+    #[prost(uint64, tag = "6")]
+    pub scheduled_seconds: u64,
+    /// The number of a boundary marker that exists, from which to look for the last.
+    #[prost(uint64, tag = "7")]
+    pub boundary: u64,
+}
+/// What the log says of an index, apart from its points.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Catalog {
+    #[prost(uint32, tag = "1")]
+    pub format: u32,
+    /// In the order of joining.
+    #[prost(message, repeated, tag = "2")]
+    pub seats: ::prost::alloc::vec::Vec<Seat>,
+    /// Absent before the first, and in an index that was just restored.
+    #[prost(message, optional, tag = "3")]
+    pub layout: ::core::option::Option<Layout>,
+    /// 0 until a layout has fixed it.
+    #[prost(uint32, tag = "4")]
+    pub shards: u32,
+    #[prost(message, repeated, tag = "5")]
+    pub collections: ::prost::alloc::vec::Vec<Listed>,
+    #[prost(string, repeated, tag = "6")]
+    pub declared: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    #[prost(message, repeated, tag = "7")]
+    pub loaded_sources: ::prost::alloc::vec::Vec<SourceLoaded>,
+    /// The size of all the writes of clients so far, which tells how long the tail is.
+    #[prost(uint64, tag = "8")]
+    pub logged_bytes: u64,
+    /// The highest identity that a member has joined under.
+    #[prost(uint64, tag = "9")]
+    pub identity: u64,
+    /// The number of the last `Load`.
+    #[prost(uint64, tag = "10")]
+    pub last_load: u64,
+}
+/// A member, and what the log says of it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Seat {
+    #[prost(message, optional, tag = "1")]
+    pub member: ::core::option::Option<Member>,
+    #[prost(uint64, tag = "2")]
+    pub joined_slot: u64,
+    #[prost(uint32, repeated, tag = "3")]
+    pub serves: ::prost::alloc::vec::Vec<u32>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Listed {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// The place in the log of its creation: 4096 times the slot, plus the operation's index.
+    #[prost(uint64, tag = "2")]
+    pub stamp: u64,
+    #[prost(message, optional, tag = "3")]
+    pub spec: ::core::option::Option<VectorSpec>,
+}
+/// One collection's rows in the shards from `first_shard` up to, but not including, `end_shard`.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Slice {
+    #[prost(uint64, tag = "1")]
+    pub collection: u64,
+    #[prost(uint32, tag = "2")]
+    pub first_shard: u32,
+    #[prost(uint32, tag = "3")]
+    pub end_shard: u32,
+    /// Oldest first. The newest run that has an id decides it.
+    #[prost(message, repeated, tag = "4")]
+    pub runs: ::prost::alloc::vec::Vec<Run>,
+}
+/// Segments that continue one order, so that no id is in two.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Run {
+    #[prost(message, repeated, tag = "1")]
+    pub segments: ::prost::alloc::vec::Vec<Segment>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Snapshot {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "2")]
+    pub created_seconds: u64,
+    /// Of the segments that a restore copies.
+    #[prost(uint64, tag = "3")]
+    pub bytes: u64,
+    /// The object that holds its `Checkpoint`.
+    #[prost(string, tag = "4")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(bool, tag = "5")]
+    pub scheduled: bool,
+}
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct PeerRequest {
     /// The process that is meant. Addresses are reused, so any other answers `stranger`.
     #[prost(fixed64, tag = "1")]
     pub incarnation: u64,
-    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5")]
+    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5, 6, 7")]
     pub call: ::core::option::Option<peer_request::Call>,
 }
 /// Nested message and enum types in `PeerRequest`.
@@ -543,11 +765,17 @@ pub mod peer_request {
         /// Answer with `room`.
         #[prost(message, tag = "5")]
         Ping(super::Empty),
+        /// Take a snapshot of this name, as the primary. Answered with `snapshot`.
+        #[prost(string, tag = "6")]
+        CreateSnapshot(::prost::alloc::string::String),
+        /// Answered with the `snapshot` that is gone.
+        #[prost(string, tag = "7")]
+        DeleteSnapshot(::prost::alloc::string::String),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct PeerReply {
-    #[prost(oneof = "peer_reply::Reply", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "peer_reply::Reply", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub reply: ::core::option::Option<peer_reply::Reply>,
 }
 /// Nested message and enum types in `PeerReply`.
@@ -570,6 +798,8 @@ pub mod peer_reply {
         Found(super::Found),
         #[prost(uint64, tag = "7")]
         Count(u64),
+        #[prost(message, tag = "8")]
+        Snapshot(super::Snapshot),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -645,6 +875,9 @@ pub struct Write {
     /// The sender's place in the log. A worker that has been marked out since then refuses.
     #[prost(uint64, tag = "2")]
     pub position: u64,
+    /// Acknowledge it once it is durable, without waiting for the members.
+    #[prost(bool, tag = "3")]
+    pub asynchronous: bool,
 }
 /// An entry has been committed. Answered with `room` once it is applied.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -654,6 +887,12 @@ pub struct Push {
     /// The entry, less the points of other workers' shards. When absent, read it from the store.
     #[prost(message, optional, tag = "2")]
     pub part: ::core::option::Option<Entry>,
+    /// The shards that `part` is whole for. A worker that holds any other reads the store.
+    #[prost(uint32, repeated, tag = "3")]
+    pub shards: ::prost::alloc::vec::Vec<u32>,
+    /// What the whole entry adds to `Catalog.logged_bytes`.
+    #[prost(uint64, tag = "4")]
+    pub logged_bytes: u64,
 }
 /// The bytes that more points may take. A figure that is absent cannot be read, or does not apply.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -675,9 +914,12 @@ pub struct Read {
     /// A collection's number, which a later one of the same name does not share.
     #[prost(uint64, tag = "2")]
     pub collection: u64,
-    /// A worker that does not hold exactly these refuses.
+    /// A worker that lacks one of these refuses.
     #[prost(uint32, repeated, tag = "3")]
     pub shards: ::prost::alloc::vec::Vec<u32>,
+    /// Others hold these shards too, so a worker without a lease refuses at once.
+    #[prost(bool, tag = "7")]
+    pub has_alternative: bool,
     #[prost(oneof = "read::What", tags = "4, 5, 6")]
     pub what: ::core::option::Option<read::What>,
 }

@@ -1,0 +1,128 @@
+//! Garbage collection: first the boundary moves, then what lies under it is deleted.
+//!
+//! What is garbage follows from one checkpoint alone. A later checkpoint refers only to what its
+//! predecessor does, and to objects of its own number. So an object of a number up to the
+//! boundary's, which that checkpoint does not need, is never needed again. That stays true however
+//! long a collector stalls, and no clock has a say in it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use sheaf_core::{Error, Result};
+
+use crate::{
+    Checkpoint, Store, blocking, boundary::Marker, checkpoint::segments, envelope::Kind,
+    load::LOADS, series::key, store::with_retries,
+};
+
+impl Store {
+    /// Moves the boundary to the newest checkpoint, up to `last`, that is `age` old.
+    ///
+    /// Gives the time at which it could move further, if there is a checkpoint to move to.
+    pub async fn retire(&self, last: u64, age: Duration, now_seconds: u64) -> Result<Option<u64>> {
+        let from = self.marker_now().await?;
+        // Times are rounded down, so a whole second is added to be sure of the age.
+        let age_seconds = age.as_secs().saturating_add(u64::from(!age.is_zero()));
+        let (mut target, mut due) = (None, None);
+        for number in from.boundary.checkpoint + 1..=last {
+            let checkpoint = self.kept_checkpoint(from, number).await?;
+            let created = checkpoint.state.created_seconds;
+            if created.saturating_add(age_seconds) <= now_seconds || age.is_zero() {
+                (target, due) = (Some(checkpoint), None);
+                continue;
+            }
+            due = Some(created.min(now_seconds).saturating_add(age_seconds));
+            // One from a clock that ran ahead must not hold back those after it.
+            if created <= now_seconds {
+                break;
+            }
+        }
+        if let Some(target) = target {
+            self.advance_boundary(from, &target).await?;
+        }
+        Ok(due)
+    }
+
+    /// The number of the boundary's checkpoint, as last seen.
+    pub fn oldest_checkpoint(&self) -> u64 {
+        self.marker.lock().boundary.checkpoint
+    }
+
+    /// Deletes what lies under the boundary, and gives the number of the checkpoint there.
+    pub async fn sweep(&self) -> Result<u64> {
+        let marker = self.marker_now().await?;
+        let number = marker.boundary.checkpoint;
+        if number == 0 {
+            return Ok(0);
+        }
+        let oldest = self.kept_checkpoint(marker, number).await?;
+        if self.boundary().await? != marker.boundary {
+            return Err(self.overtaken());
+        }
+        let catalog = oldest.state.catalog.as_ref();
+        let nothing = BTreeSet::new();
+        for (folder, last) in [
+            (Kind::Log.folder(), oldest.slot()),
+            (LOADS, catalog.map_or(0, |catalog| catalog.last_load)),
+            (Kind::Checkpoint.folder(), number - 1),
+        ] {
+            self.delete_through(folder, last, &nothing).await?;
+        }
+        let needed = self.needed_by(&oldest).await?;
+        for kind in [Kind::Segment, Kind::Snapshot] {
+            self.delete_through(kind.folder(), number, &needed).await?;
+        }
+        if let Some(folder) = self.folder.clone() {
+            blocking(move || {
+                folder.remove_abandoned();
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(number)
+    }
+
+    async fn marker_now(&self) -> Result<Marker> {
+        self.boundary().await?;
+        Ok(*self.marker.lock())
+    }
+
+    /// A checkpoint that `marker` says has not been deleted.
+    async fn kept_checkpoint(&self, marker: Marker, number: u64) -> Result<Checkpoint> {
+        if let Some(checkpoint) = self.read_checkpoint(number).await? {
+            return Ok(checkpoint);
+        }
+        let missing = Error::internal(format!(
+            "{} is missing, or else {} is",
+            self.name(key(Kind::Checkpoint, number)),
+            self.name(key(Kind::Boundary, marker.number + 1))
+        ));
+        Err(self.unless_collected(number, missing).await)
+    }
+
+    /// The keys of the segments and snapshots of `checkpoint`, and of its snapshots' segments.
+    async fn needed_by(&self, checkpoint: &Checkpoint) -> Result<BTreeSet<String>> {
+        let own = segments(&checkpoint.state.slices);
+        let mut needed = BTreeSet::from_iter(own.map(|segment| segment.key.clone()));
+        for snapshot in &checkpoint.state.snapshots {
+            let kept = match self.read_snapshot(&snapshot.key).await {
+                Ok(kept) => kept,
+                Err(error) => return Err(self.unless_collected(checkpoint.number, error).await),
+            };
+            needed.insert(snapshot.key.clone());
+            needed.extend(segments(&kept.state.slices).map(|segment| segment.key.clone()));
+        }
+        Ok(needed)
+    }
+
+    async fn delete_through(
+        &self,
+        folder: &str,
+        last: u64,
+        needed: &BTreeSet<String>,
+    ) -> Result<()> {
+        let listed = with_retries(|| self.list(folder, None)).await?.into_iter();
+        let garbage =
+            listed.filter(|(number, key)| *number <= last && !needed.contains(key.as_ref()));
+        self.delete(garbage.map(|(_, key)| key).collect()).await
+    }
+}

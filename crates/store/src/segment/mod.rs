@@ -1,0 +1,13 @@
+//! Segments: immutable objects of rows, sorted by shard and then by id.
+//!
+//! An index at the start gives each block's shard, size and checksum, so a worker fetches the
+//! shards that it holds and no others.
+
+mod merge;
+mod read;
+mod row;
+mod write;
+
+pub(crate) use row::keep_newest;
+pub use row::{Row, Values};
+pub(crate) use write::{Builder, Built};
