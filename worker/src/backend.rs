@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use sheaf_api::{Backend, CollectionInfo};
-use sheaf_core::{Include, Point, PointId, Points, Query, Result, ScoredPoint, VectorSpec};
+use sheaf_core::{
+    Include, Point, PointId, Points, Query, Result, ScoredPoint, Snapshot, VectorSpec,
+};
 use sheaf_proto::{
     encode_ids,
     v1::{CreateCollection, Delete, DropCollection, Upsert, operation::Kind},
 };
 
-use crate::{Worker, catalog::Listed, worker::blocking};
+use sheaf_store::blocking;
+
+use crate::{
+    Worker,
+    catalog::{Catalog, Listed},
+    view::SERVING_WAIT,
+};
 
 impl Worker {
     /// The whole index, through this worker.
@@ -22,14 +30,12 @@ impl Worker {
 struct Index(Arc<Worker>);
 
 impl Index {
-    async fn listed(&self, name: &str) -> Result<Listed> {
-        self.0.serving().await?.catalog.collection(name)
+    async fn catalog(&self) -> Result<Arc<Catalog>> {
+        Ok(self.0.reading(SERVING_WAIT).await?.catalog)
     }
 
-    async fn write(&self, kind: Kind) -> Result<u64> {
-        self.0
-            .on_current_ring(|_| self.0.submit(kind.clone()))
-            .await
+    async fn listed(&self, name: &str) -> Result<Listed> {
+        self.catalog().await?.collection(name)
     }
 }
 
@@ -41,26 +47,27 @@ impl Backend for Index {
             spec: Some(spec.into()),
             declared: false,
         };
-        self.write(Kind::CreateCollection(create)).await.map(drop)
+        self.0.write(Kind::CreateCollection(create)).await.map(drop)
     }
 
     async fn drop_collection(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.write(Kind::DropCollection(DropCollection { name }))
+        self.0
+            .write(Kind::DropCollection(DropCollection { name }))
             .await
             .map(drop)
     }
 
     async fn collections(&self) -> Result<Vec<String>> {
-        let view = self.0.serving().await?;
-        Ok(view.catalog.collections.keys().cloned().collect())
+        Ok(self.catalog().await?.collections.keys().cloned().collect())
     }
 
     async fn collection(&self, name: &str) -> Result<CollectionInfo> {
-        let catalog = self.0.serving().await?.catalog;
+        let catalog = self.catalog().await?;
         Ok(CollectionInfo {
             spec: catalog.collection(name)?.spec,
-            shards: catalog.layout()?.shards,
+            shards: catalog.shards,
+            replicas: catalog.layout()?.replicas(),
         })
     }
 
@@ -71,7 +78,7 @@ impl Backend for Index {
     async fn upsert(&self, name: &str, points: Points) -> Result<u64> {
         let name = name.to_owned();
         let upsert = blocking(move || Ok(Upsert::new(&name, &points))).await?;
-        self.write(Kind::Upsert(upsert)).await
+        self.0.write(Kind::Upsert(upsert)).await
     }
 
     async fn delete(&self, name: &str, ids: Vec<PointId>) -> Result<u64> {
@@ -79,7 +86,7 @@ impl Backend for Index {
             collection: name.to_owned(),
             ids: encode_ids(&ids),
         };
-        self.write(Kind::Delete(delete)).await
+        self.0.write(Kind::Delete(delete)).await
     }
 
     async fn retrieve(
@@ -97,5 +104,17 @@ impl Backend for Index {
 
     async fn query(&self, name: &str, queries: Vec<Query>) -> Result<Vec<Vec<ScoredPoint>>> {
         self.0.query(self.listed(name).await?, &queries).await
+    }
+
+    async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot> {
+        self.0.create_snapshot(name).await
+    }
+
+    async fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        self.0.snapshots().await
+    }
+
+    async fn delete_snapshot(&self, name: &str) -> Result<()> {
+        self.0.delete_snapshot(name).await
     }
 }

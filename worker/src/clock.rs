@@ -1,6 +1,6 @@
 //! A worker's own sense of time.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
@@ -9,6 +9,8 @@ use tokio::time::Instant;
 pub struct Clock {
     start: Instant,
     rate: f64,
+    /// The wall clock at `start`; `None` for the system's.
+    unix_start_seconds: Option<u64>,
 }
 
 impl Default for Clock {
@@ -21,12 +23,42 @@ impl Clock {
     /// A clock that runs `rate` times as fast as the runtime's, as another machine's might.
     pub fn with_rate(rate: f64) -> Self {
         let start = Instant::now();
-        Self { start, rate }
+        Self {
+            start,
+            rate,
+            unix_start_seconds: None,
+        }
+    }
+
+    /// The same, with a wall clock that starts at `seconds` since 1970 and follows it.
+    #[must_use]
+    pub fn at_unix_seconds(self, seconds: u64) -> Self {
+        let unix_start_seconds = Some(seconds);
+        Self {
+            unix_start_seconds,
+            ..self
+        }
+    }
+
+    /// The wall clock. It dates snapshots and times retention, and no guarantee rests on it.
+    pub(crate) fn unix_seconds(&self) -> u64 {
+        match self.unix_start_seconds {
+            Some(start) => start + self.now().as_secs(),
+            None => SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs(),
+        }
     }
 
     /// The time since the clock was made.
     pub(crate) fn now(&self) -> Duration {
-        self.start.elapsed().mul_f64(self.rate)
+        self.at(Instant::now())
+    }
+
+    /// What the clock showed at `instant`.
+    pub(crate) fn at(&self, instant: Instant) -> Duration {
+        (instant - self.start).mul_f64(self.rate)
     }
 
     pub(crate) async fn sleep_until(&self, time: Duration) {

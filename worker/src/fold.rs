@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{Worker, worker::blocking};
+use sheaf_core::Result;
+use sheaf_index::Collection;
+use sheaf_store::blocking;
+
+use crate::{Worker, view::View};
 
 /// The wait after a write, so that a burst of small writes becomes one part.
 const GATHER: Duration = Duration::from_millis(100);
@@ -16,8 +20,7 @@ impl Worker {
             let (mut folded, mut failed) = (false, false);
             // One step for each collection in turn, so that a busy one starves no other.
             for body in seen.bodies.values() {
-                let body = body.clone();
-                match blocking(move || body.fold()).await {
+                match fold(body.clone()).await {
                     Ok(stepped) => folded |= stepped,
                     Err(error) => {
                         tracing::warn!("cannot move rows to the device: {error}");
@@ -27,22 +30,24 @@ impl Worker {
                 }
             }
             // The rest of the view would keep a dropped collection alive while this sleeps.
-            let (position, holding) = (seen.position, seen.holding.clone());
+            let (position, held) = (seen.position, seen.held.clone());
             drop(seen);
             match (folded, failed) {
                 (true, _) => {}
                 (false, true) => self.clock.sleep(RETRY).await,
                 (false, false) => {
-                    // A move writes rows without advancing the position.
-                    self.view_when(|view| {
-                        view.position != position
-                            || view.holding.moving
-                            || !Arc::ptr_eq(&view.holding, &holding)
-                    })
-                    .await;
+                    // A move changes the rows without advancing the position.
+                    let changed =
+                        |view: &View| view.position != position || !Arc::ptr_eq(&view.held, &held);
+                    self.view.when(changed).await;
                     self.clock.sleep(GATHER).await;
                 }
             }
         }
     }
+}
+
+/// One step of work on `body`; false if there was none.
+pub(crate) async fn fold(body: Arc<Collection>) -> Result<bool> {
+    blocking(move || body.fold()).await
 }

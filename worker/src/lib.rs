@@ -1,24 +1,34 @@
 //! The worker: holds shards, follows the log, coordinates queries.
 //!
 //! A [`Worker`] takes its store, network and clock as [`Surroundings`], so a whole cluster runs
-//! in one test. `log` is the path of a write, `read` that of a query, and [`grpc`] the real network.
+//! in one test. `log` is the path of a write and `read` that of a query. `shards` moves rows in and
+//! out, `upkeep` keeps the store small, and [`grpc`] is the real network.
+//!
+//! Comments cite the rules of the protocol by their numbers in `docs/storage.md`.
 
 mod backend;
 mod catalog;
 mod clock;
+mod config;
 mod fold;
 pub mod grpc;
 mod hardware;
+mod liveness;
 mod log;
 mod metrics;
 mod peers;
 mod read;
 mod room;
+mod shards;
+mod status;
+mod upkeep;
 mod view;
+mod watch;
 mod worker;
 
 pub use clock::Clock;
+pub use config::{Config, Replication, Settings, Upkeep};
 pub use hardware::Hardware;
 pub use log::{LEASE, OUTLAST_LEASE};
 pub use peers::{CallError, Peers};
-pub use worker::{Config, Surroundings, Worker};
+pub use worker::{Spawner, Surroundings, Worker};

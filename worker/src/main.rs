@@ -1,16 +1,20 @@
 //! `sheaf-worker`: one worker in a pod, as the operator starts it.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{io, net::IpAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use prometheus::Registry;
 use sheaf_api::REST_PORT;
-use sheaf_core::{Metric, VectorSpec};
+use sheaf_core::{Metric, VectorSpec, limits::MAX_SNAPSHOTS};
 use sheaf_proto::PEER_PORT;
-use sheaf_service::{METRICS_PORT, bind_any, endpoints, serve};
-use sheaf_store::Location;
-use sheaf_worker::{Hardware, grpc::Launch};
+use sheaf_service::{CancellationToken, METRICS_PORT, Schedule, bind, bind_any, endpoints, serve};
+use sheaf_store::{Claim, Location, Source, TakeOver};
+use sheaf_worker::{Hardware, Replication, Settings, Upkeep, grpc::Launch};
+use tokio::net::TcpListener;
+
+/// How long new requests are taken after SIGTERM, while Services learn that this pod is going.
+const UNREADY_WAIT: Duration = Duration::from_secs(2);
 
 /// Holds shards of one VectorIndex, and serves the whole of it.
 #[derive(Parser)]
@@ -28,7 +32,7 @@ struct Args {
     /// The metric of that collection.
     #[arg(long)]
     metric: Metric,
-    /// Where the log lies: s3://BUCKET/PREFIX, or a folder.
+    /// Where the index is stored: s3://, gs:// or az:// with BUCKET/PREFIX, or a folder.
     #[arg(long, value_name = "URL")]
     data: Location,
     /// Where vectors and payloads are mapped.
@@ -43,6 +47,70 @@ struct Args {
     /// The most GPU memory to use, or RAM on a CPU.
     #[arg(long, value_name = "BYTES")]
     memory_limit: Option<u64>,
+    /// The one address to listen on. [default: all]
+    #[arg(long, value_name = "IP")]
+    bind: Option<IpAddr>,
+    /// The most that its files in the cache may take.
+    #[arg(long, value_name = "BYTES")]
+    cache_limit: Option<u64>,
+    /// Whose index it is. Workers of any other owner are refused.
+    #[arg(long, value_name = "TEXT", default_value = "sheaf-worker")]
+    owner: String,
+    /// Takes the index over if it belongs to this owner.
+    #[arg(long, value_name = "OWNER")]
+    take_over_from: Option<String>,
+    /// When a write is acknowledged: Sync or Async.
+    #[arg(long, default_value = "Sync")]
+    replication: Replication,
+    /// How old an answer may be while the store cannot be reached.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    max_stale_seconds: u64,
+    /// How long an object stays once the index no longer needs it.
+    #[arg(long, value_name = "N", default_value_t = Upkeep::default().retention.as_secs())]
+    retention_seconds: u64,
+    /// When to take snapshots, in UTC.
+    #[arg(long, value_name = "CRON")]
+    snapshot_schedule: Option<Schedule>,
+    /// How many scheduled snapshots stay.
+    #[arg(long, value_name = "N", default_value_t = Upkeep::default().keep_scheduled as u64,
+          value_parser = clap::value_parser!(u64).range(1..=MAX_SNAPSHOTS as u64))]
+    snapshot_keep: u64,
+    /// A snapshot to restore if the store holds no index yet.
+    #[arg(long, value_name = "URL")]
+    source: Option<String>,
+}
+
+impl Args {
+    fn settings(&self) -> Result<Settings> {
+        let source = self.source.as_deref().map(Location::snapshot).transpose()?;
+        let rename = Some(self.index.clone());
+        Ok(Settings {
+            claim: Claim {
+                owner: self.owner.clone(),
+                take_over: self
+                    .take_over_from
+                    .clone()
+                    .map_or(TakeOver::No, TakeOver::From),
+            },
+            source: source.map(|source| Source { rename, ..source }),
+            replication: self.replication,
+            max_stale: Duration::from_secs(self.max_stale_seconds),
+            cache_limit_bytes: self.cache_limit,
+            upkeep: Upkeep {
+                retention: Duration::from_secs(self.retention_seconds),
+                schedule: self.snapshot_schedule.clone(),
+                keep_scheduled: self.snapshot_keep as usize,
+                ..Upkeep::default()
+            },
+        })
+    }
+
+    async fn listen(&self, port: u16) -> io::Result<TcpListener> {
+        match self.bind {
+            Some(address) => bind((address, port).into()).await,
+            None => bind_any(port).await,
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -61,27 +129,50 @@ async fn main() -> Result<()> {
 
     let registry = Registry::new();
     let launch = Launch {
-        name: args.name,
-        listener: bind_any(PEER_PORT).await?,
+        name: args.name.clone(),
+        listener: args.listen(PEER_PORT).await?,
         advertise: args.advertise,
-        declared: Some((args.index, VectorSpec::new(args.dimensions, args.metric)?)),
-        cache_dir: args.cache_dir,
+        declared: Some((
+            args.index.clone(),
+            VectorSpec::new(args.dimensions, args.metric)?,
+        )),
+        cache_dir: args.cache_dir.clone(),
         hardware: match args.device {
             DeviceChoice::Cpu => Hardware::cpu(args.memory_limit),
             // The device plugin shows a pod its own card alone.
             DeviceChoice::Gpu => Hardware::gpu(0, args.memory_limit)?,
         },
-        log: args.data.open()?,
+        store: args.data.open()?,
+        settings: args.settings()?,
     };
+    let (rest_port, metrics_port) = (
+        args.listen(REST_PORT).await?,
+        args.listen(METRICS_PORT).await?,
+    );
     let worker = launch.start(&registry)?;
     let api = sheaf_api::router(worker.backend(), &registry)?;
-    let probed = worker.clone();
-    let probes = endpoints(registry, move || probed.readiness());
+    let (probed, stopping) = (worker.clone(), shutdown.clone());
+    let probes = endpoints(registry, move || match stopping.is_cancelled() {
+        true => Err("it is stopping".into()),
+        false => probed.readiness(),
+    });
 
-    let servers = futures::future::try_join(
-        serve(bind_any(REST_PORT).await?, api, shutdown.clone()),
-        serve(bind_any(METRICS_PORT).await?, probes, shutdown),
-    );
+    // Clients' requests need the worker to be a member, so it leaves only after the last has ended.
+    let (closing, left) = (CancellationToken::new(), CancellationToken::new());
+    let close = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(UNREADY_WAIT).await;
+        closing.cancel();
+        Ok(())
+    };
+    let requests = async {
+        serve(rest_port, api, closing.clone()).await?;
+        worker.leave().await;
+        left.cancel();
+        Ok(())
+    };
+    let servers =
+        futures::future::try_join3(close, requests, serve(metrics_port, probes, left.clone()));
     tokio::select! {
         served = servers => served?,
         failure = worker.device_failure() => {

@@ -14,7 +14,9 @@ use prometheus::{
 use sheaf_core::memory::DeviceKind;
 use sheaf_index::Stats;
 
-use crate::{Worker, view::View};
+use sheaf_store::Checkpoint;
+
+use crate::{LEASE, Worker, view::View};
 
 type Labels = HashMap<String, String>;
 
@@ -27,6 +29,13 @@ pub(crate) struct Metrics {
     pub committed_bytes: IntCounter,
     pub forwarded_writes: IntCounter,
     pub fold_failures: IntCounter,
+    pub lost_races: IntCounter,
+    pub restores: IntCounter,
+    pub read_retries: IntCounter,
+    pub checkpoints: IntCounter,
+    pub compactions: IntCounter,
+    pub collections: IntCounter,
+    pub upkeep_failures: IntCounter,
 }
 
 impl Metrics {
@@ -77,6 +86,31 @@ impl Metrics {
                 "forwarded_writes_total",
                 "Writes sent on to the primary.",
             ))?,
+            lost_races: counter(opts(
+                "lost_races_total",
+                "Slots of the log that another writer took first.",
+            ))?,
+            restores: counter(opts(
+                "restores_total",
+                "Times that garbage collection overtook this worker.",
+            ))?,
+            read_retries: counter(opts(
+                "read_retries_total",
+                "Tries at a read that a worker failed.",
+            ))?,
+            checkpoints: counter(opts(
+                "checkpoints_total",
+                "Checkpoints made of the log's tail.",
+            ))?,
+            compactions: counter(opts("compactions_total", "Merges of stored runs."))?,
+            collections: counter(opts(
+                "garbage_collections_total",
+                "Sweeps under the boundary.",
+            ))?,
+            upkeep_failures: counter(opts(
+                "upkeep_failures_total",
+                "Failed rounds of checkpoints, snapshots and garbage collection.",
+            ))?,
             fold_failures: counter(opts(
                 "fold_failures_total",
                 "Failed tries at moving rows to the device.",
@@ -105,7 +139,7 @@ const GAUGES: &[(&str, &str, Reading)] = &[
     (
         "primary",
         "1 on the worker that commits writes.",
-        |worker, view| Some((view.catalog.members.first() == Some(&worker.me)).into()),
+        |worker, view| Some(worker.is_primary(view).into()),
     ),
     ("log_position", "The last log entry applied.", |_, view| {
         Some(view.position)
@@ -114,8 +148,36 @@ const GAUGES: &[(&str, &str, Reading)] = &[
         Some(view.catalog.layout().ok()?.epoch)
     }),
     ("shards", "Shards held.", |_, view| {
-        Some(view.holding.shards.len() as u64)
+        Some(view.held.len() as u64)
     }),
+    (
+        "boundary_slot",
+        "The last log entry that may have been deleted.",
+        |worker, _| Some(worker.store.boundary_slot()),
+    ),
+    (
+        "checkpoint_slot",
+        "The last log entry that a checkpoint holds.",
+        |worker, view| Some(kept(worker, view)?.slot()),
+    ),
+    (
+        "log_tail_bytes",
+        "Writes that no checkpoint holds yet.",
+        |worker, view| worker.tail_bytes(view).filter(|_| worker.is_primary(view)),
+    ),
+    (
+        "stored_bytes",
+        "The segments of the last checkpoint.",
+        |worker, view| Some(kept(worker, view)?.bytes()),
+    ),
+    ("snapshots", "Snapshots of the index.", |worker, view| {
+        Some(kept(worker, view)?.state.snapshots.len() as u64)
+    }),
+    (
+        "last_snapshot_timestamp_seconds",
+        "When the newest snapshot was taken.",
+        |worker, view| Some(kept(worker, view)?.state.snapshots.last()?.created_seconds),
+    ),
     ("rows", "Live points held.", |_, view| {
         total(view, |stats| stats.live_rows as u64)
     }),
@@ -158,14 +220,28 @@ const GAUGES: &[(&str, &str, Reading)] = &[
     }),
 ];
 
+/// The last checkpoint, which only the primary keeps track of.
+fn kept(worker: &Worker, view: &View) -> Option<Arc<Checkpoint>> {
+    let known = worker.keeper.last().filter(|_| worker.is_primary(view));
+    known.map(|known| known.checkpoint)
+}
+
+/// The time since the worker last knew itself to be at the log's end.
+fn lag_seconds(worker: &Worker, view: &View) -> Option<f64> {
+    let confirmed = view.lease_until?.saturating_sub(LEASE);
+    Some(worker.clock.now().saturating_sub(confirmed).as_secs_f64())
+}
+
 fn total(view: &View, figure: fn(Stats) -> u64) -> Option<u64> {
     Some(view.bodies.values().map(|body| figure(body.stats())).sum())
 }
 
+type Sample = Box<dyn Fn(&Worker, &View) -> Option<f64> + Send + Sync>;
+
 struct Sampled {
     worker: Weak<Worker>,
     gauge: Gauge,
-    reading: Reading,
+    reading: Sample,
 }
 
 impl Collector for Sampled {
@@ -179,7 +255,7 @@ impl Collector for Sampled {
             .upgrade()
             .and_then(|worker| (self.reading)(&worker, &worker.view()));
         value.map_or_else(Vec::new, |value| {
-            self.gauge.set(value as f64);
+            self.gauge.set(value);
             self.gauge.collect()
         })
     }
@@ -191,7 +267,14 @@ impl Worker {
         registry: &Registry,
         labels: &Labels,
     ) -> Result<()> {
-        for &(name, help, reading) in GAUGES {
+        let counts = GAUGES.iter().map(|&(name, help, reading)| {
+            let sample: Sample = Box::new(move |worker, view| Some(reading(worker, view)? as f64));
+            (name, help, sample)
+        });
+        let help = "The most that this worker's answers can be behind the log.";
+        for (name, help, reading) in
+            counts.chain([("lag_seconds", help, Box::new(lag_seconds) as Sample)])
+        {
             let (worker, gauge) = (
                 Arc::downgrade(self),
                 Gauge::with_opts(opts(name, help, labels))?,

@@ -5,15 +5,13 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use sheaf_core::{Error, Result};
 use sheaf_proto::v1::{
-    Empty, Member, PeerReply, PeerRequest, Room, peer_reply::Reply, peer_request::Call,
+    Empty, Member, PeerReply, PeerRequest, peer_reply::Reply, peer_request::Call,
 };
 
 use crate::Worker;
 
 /// The longest that any call may take. A peer that has vanished is noticed much sooner.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-
-const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Carries a request to the worker at an address, where [`Worker::answer`] takes it.
 #[async_trait]
@@ -52,9 +50,18 @@ impl Worker {
         member: &Member,
         call: Call,
     ) -> Result<Result<Reply>, CallError> {
-        if *member == self.me {
+        if self.is_me(member) {
             return Ok(self.take_call(call).await);
         }
+        self.call_peer(member, call).await
+    }
+
+    /// The same, where `member` is another worker.
+    pub(crate) async fn call_peer(
+        &self,
+        member: &Member,
+        call: Call,
+    ) -> Result<Result<Reply>, CallError> {
         let request = PeerRequest {
             incarnation: member.incarnation,
             call: Some(call),
@@ -73,25 +80,9 @@ impl Worker {
         }
     }
 
-    /// Calls `member`, which any error names.
-    pub(crate) async fn call(self: &Arc<Self>, member: &Member, call: Call) -> Result<Reply> {
-        let answer = self.try_call(member, call).await;
-        answer
-            .map_err(|error| error.naming(member))?
-            .map_err(|error| blame(member, error))
-    }
-
-    /// The room that `member` has, if it answers promptly.
-    pub(crate) async fn ping(self: &Arc<Self>, member: &Member) -> Option<Room> {
-        let reply = self.call(member, Call::Ping(Empty {}));
-        match self.clock.within(PING_TIMEOUT, reply).await {
-            Some(Ok(Reply::Room(room))) => Some(room),
-            _ => None,
-        }
-    }
-
     /// Answers another worker.
     pub async fn answer(self: &Arc<Self>, request: PeerRequest) -> PeerReply {
+        let _answering = self.calls.token();
         let reply = match request.call {
             _ if request.incarnation != self.me.incarnation => Ok(Reply::Stranger(Empty {})),
             Some(call) => self.take_call(call).await,
@@ -101,7 +92,7 @@ impl Worker {
         PeerReply { reply }
     }
 
-    async fn take_call(self: &Arc<Self>, call: Call) -> Result<Reply> {
+    pub(crate) async fn take_call(self: &Arc<Self>, call: Call) -> Result<Reply> {
         match call {
             // A forwarded write is committed here even if the primary has changed, so it never loops.
             Call::Write(write) => self.writes.commit(write).await.map(Reply::Slot),
@@ -111,6 +102,8 @@ impl Worker {
                 .map(|()| Reply::Room(self.room())),
             Call::Ping(_) => Ok(Reply::Room(self.room())),
             Call::Read(read) => self.take_read(read).await,
+            Call::CreateSnapshot(name) => self.take_snapshot(name).await.map(Reply::Snapshot),
+            Call::DeleteSnapshot(name) => self.drop_snapshot(name).await.map(Reply::Snapshot),
         }
     }
 }

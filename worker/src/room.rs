@@ -2,10 +2,15 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use sheaf_core::memory::{DeviceKind, Footprint, budget_bytes};
+use sheaf_core::{
+    Error, ErrorKind, Result,
+    memory::{ByteSize, DeviceKind, Footprint, budget_bytes},
+};
 use sheaf_proto::v1::Room;
 
-use crate::{Worker, worker::blocking};
+use sheaf_store::blocking;
+
+use crate::Worker;
 
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// Kept free on the cache's disk, for entries on their way and for merges of the tail. On a small
@@ -16,11 +21,48 @@ impl Worker {
     /// What this worker's live rows take, payloads aside.
     pub(crate) fn footprint(&self) -> Footprint {
         let view = self.view();
-        let collections = view.catalog.collections.values().map(|listed| {
-            let rows = view.bodies[&listed.stamp].len() as u64;
-            Footprint::of(rows, listed.spec.dimensions, 0)
-        });
-        collections.sum()
+        let bodies = view.bodies.values().chain(view.arriving.values());
+        let footprints =
+            bodies.map(|body| Footprint::of(body.len() as u64, body.spec().dimensions, 0));
+        footprints.sum()
+    }
+
+    /// The bytes in the cache, and whether its disk has refused any.
+    fn cached(&self) -> (u64, bool) {
+        let view = self.view();
+        let bodies = view.bodies.values().chain(view.arriving.values());
+        bodies
+            .map(|body| body.stats())
+            .fold((0, false), |(bytes, refused), stats| {
+                (bytes + stats.disk_bytes, refused || stats.unsaved_bytes > 0)
+            })
+    }
+
+    /// What new rows may take of the cache. An eighth of its limit is kept for rewriting a part.
+    fn cache_room_bytes(&self) -> Option<u64> {
+        let (bytes, refused) = self.cached();
+        let limit = self.config.settings.cache_limit_bytes;
+        let allowed = limit.map(|limit| (limit - limit / 8).saturating_sub(bytes));
+        let bounds = [
+            allowed,
+            free_disk_bytes(&self.config.cache_dir),
+            refused.then_some(0),
+        ];
+        bounds.into_iter().flatten().min()
+    }
+
+    /// Refuses to load more shards into a cache that is at its limit.
+    pub(crate) fn check_cache(&self) -> Result<()> {
+        match self.config.settings.cache_limit_bytes {
+            Some(limit) if self.cached().0 > limit => Err(Error::new(
+                ErrorKind::Full,
+                format!(
+                    "its shards need more than the cache's limit of {}",
+                    ByteSize(limit)
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// The device memory that live rows may fill; `None` while it cannot be read.
@@ -43,7 +85,7 @@ impl Worker {
         Room {
             gpu_bytes,
             ram_bytes,
-            disk_bytes: free_disk_bytes(&self.config.cache_dir),
+            disk_bytes: self.cache_room_bytes(),
             on_gpu: device == DeviceKind::Gpu,
         }
     }

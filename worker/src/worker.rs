@@ -1,73 +1,82 @@
 //! What a worker is made of, and its start and stop.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use prometheus::Registry;
 use sheaf_collective::{Communicator, Inbox, Transport};
-use sheaf_core::{Error, Result, VectorSpec};
+use sheaf_core::{Error, Result};
 use sheaf_proto::v1::Member;
-use sheaf_store::Log;
-use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use sheaf_store::{FORMAT_VERSION, Store};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
-    Clock, Hardware, Peers,
+    Clock, Config, Hardware, Peers,
+    liveness::Contacts,
     log::WriteQueue,
     metrics::Metrics,
     read::{AnswerMemory, QueryQueue},
+    upkeep::Keeper,
     view::View,
+    watch::Watch,
 };
 
 /// Batches of queries in flight: one is scanned while the one before is merged.
 const QUERY_LANES: usize = 2;
 const DEVICE_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
-/// Who a worker is.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// Its name in layouts.
-    pub name: String,
-    /// Where its peers reach it, as `HOST:PORT`.
-    pub address: String,
-    /// The collection to create at the index's first start.
-    pub declared: Option<(String, VectorSpec)>,
-    /// Where it maps vectors and payloads. Nothing there outlives the process.
-    pub cache_dir: PathBuf,
-}
+/// Starts a task. A simulation has its own, so that it can stall or end a whole process.
+pub type Spawner = Arc<dyn Fn(BoxFuture<'static, ()>) + Send + Sync>;
 
 /// Everything outside a worker that it depends on.
 pub struct Surroundings {
-    /// The index's log.
-    pub log: Log,
+    /// The index's bucket or folder.
+    pub store: Store,
     /// Calls to other workers.
     pub peers: Arc<dyn Peers>,
     /// The ring's links.
     pub transport: Arc<dyn Transport>,
     /// Its clock.
     pub clock: Clock,
+    /// Its tasks.
+    pub spawner: Spawner,
+    /// The source of its incarnation, nonces and keys. No other process may have the same.
+    pub seed: u64,
 }
 
 /// One process's share of an index.
 pub struct Worker {
     pub(crate) config: Config,
+    /// Without its `identity`, which the store tells later.
     pub(crate) me: Member,
+    /// Set once the index has been opened.
+    pub(crate) identity: OnceLock<u64>,
     pub(crate) hardware: Hardware,
     /// `None` while the device's memory cannot be read.
     pub(crate) usable_bytes: Mutex<Option<u64>>,
-    pub(crate) log: Log,
+    pub(crate) store: Store,
     pub(crate) peers: Arc<dyn Peers>,
+    pub(crate) contacts: Contacts,
+    /// Other workers' calls that are being answered.
+    pub(crate) calls: TaskTracker,
     pub(crate) ring: Communicator,
     pub(crate) clock: Clock,
-    pub(crate) view: watch::Sender<View>,
+    pub(crate) view: Watch<View>,
     /// Held by whoever changes the rows or the position.
     pub(crate) applying: Arc<tokio::sync::Mutex<()>>,
     pub(crate) writes: WriteQueue,
+    pub(crate) keeper: Keeper,
     pub(crate) queries: QueryQueue,
     pub(crate) answers: AnswerMemory,
     pub(crate) metrics: Metrics,
     pub(crate) stopped: CancellationToken,
+    spawner: Spawner,
 }
 
 impl Worker {
@@ -83,26 +92,34 @@ impl Worker {
         let ring = Communicator::new(surroundings.transport, registry, &labels);
         let metrics = Metrics::new(hardware.device.kind(), registry, &labels);
         let (writes, waiting_writes) = WriteQueue::new();
+        let store = surroundings.store.seeded(surroundings.seed);
         let worker = Arc::new(Self {
             me: Member {
                 worker: config.name.clone(),
-                incarnation: random_id(),
+                incarnation: store.random_id(),
                 address: config.address.clone(),
+                format: FORMAT_VERSION,
+                identity: 0,
             },
+            identity: OnceLock::new(),
             config,
             usable_bytes: Mutex::new(hardware.usable_bytes().ok()),
             hardware,
-            log: surroundings.log,
+            store,
             peers: surroundings.peers,
+            contacts: Contacts::default(),
+            calls: TaskTracker::new(),
             ring: ring.map_err(unregistered)?,
             clock: surroundings.clock,
-            view: watch::Sender::default(),
+            view: Watch::default(),
             applying: Arc::default(),
             writes,
+            keeper: Keeper::default(),
             queries: QueryQueue::default(),
             answers: AnswerMemory::default(),
             metrics: metrics.map_err(unregistered)?,
             stopped: CancellationToken::new(),
+            spawner: surroundings.spawner,
         });
         worker
             .register_gauges(registry, &labels)
@@ -110,7 +127,10 @@ impl Worker {
 
         worker.spawn(worker.clone().follow_log());
         worker.spawn(worker.clone().keep_membership());
-        worker.spawn(worker.clone().move_shards());
+        worker.spawn(worker.clone().check_members());
+        worker.spawn(worker.clone().take_shards());
+        worker.spawn(worker.clone().offer_shards());
+        worker.spawn(worker.clone().keep_up());
         worker.spawn(worker.clone().commit_writes(waiting_writes));
         worker.spawn(worker.clone().fold_tails());
         worker.spawn(worker.clone().sample_memory());
@@ -141,24 +161,13 @@ impl Worker {
         self.ring.inbox()
     }
 
+    pub(crate) fn is_me(&self, member: &Member) -> bool {
+        member.incarnation == self.me.incarnation
+    }
+
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let task = self.stopped.clone().run_until_cancelled_owned(task);
-        tokio::spawn(
-            task.instrument(tracing::error_span!(parent: None, "worker", name = self.me.worker)),
-        );
+        let span = tracing::error_span!(parent: None, "worker", name = self.me.worker);
+        (self.spawner)(task.map(drop).instrument(span).boxed());
     }
-}
-
-/// Runs `work` off the async threads. It goes on to its end even if the caller is cancelled.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|why| Error::internal(why.to_string()))?
-}
-
-/// A number that no other process or operation will draw.
-pub(crate) fn random_id() -> u64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    high ^ low
 }

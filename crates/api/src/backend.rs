@@ -18,7 +18,7 @@ pub struct CollectionInfo {
 
 /// An index. A call that names a missing collection fails with `ErrorKind::NotFound`.
 ///
-/// A write returns once it is durable and every later read sees it.
+/// A write returns once it is durable and, under `Sync` replication, every later read sees it.
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
     /// Creates a collection, or fails with `ErrorKind::Conflict` if the name is taken.

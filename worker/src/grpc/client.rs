@@ -70,7 +70,8 @@ impl Peers for GrpcPeers {
 fn runs_to_its_end(request: &PeerRequest) -> bool {
     match &request.call {
         Some(Call::Read(read)) => !matches!(read.what, Some(What::Scan(_))),
-        call => matches!(call, Some(Call::Write(_))),
+        Some(Call::Write(_) | Call::CreateSnapshot(_) | Call::DeleteSnapshot(_)) => true,
+        _ => false,
     }
 }
 

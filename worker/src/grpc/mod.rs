@@ -8,10 +8,10 @@ use std::{net::IpAddr, path::PathBuf, sync::Arc};
 use prometheus::Registry;
 use sheaf_collective::GrpcTransport;
 use sheaf_core::{Error, Result, VectorSpec};
-use sheaf_store::Log;
+use sheaf_store::Store;
 use tokio::net::TcpListener;
 
-use crate::{Clock, Config, Hardware, Surroundings, Worker};
+use crate::{Clock, Config, Hardware, Settings, Surroundings, Worker};
 
 /// Above the largest write and the largest answer.
 const MAX_MESSAGE_BYTES: usize = 512 << 20;
@@ -30,8 +30,10 @@ pub struct Launch {
     pub cache_dir: PathBuf,
     /// Its device.
     pub hardware: Hardware,
-    /// The index's log.
-    pub log: Log,
+    /// The index's bucket or folder.
+    pub store: Store,
+    /// As in [`Config`].
+    pub settings: Settings,
 }
 
 impl Launch {
@@ -45,12 +47,15 @@ impl Launch {
             address: address.to_string(),
             declared: self.declared,
             cache_dir: self.cache_dir,
+            settings: self.settings,
         };
         let surroundings = Surroundings {
-            log: self.log,
+            seed: self.store.random_id(),
+            store: self.store,
             peers: Arc::new(client::GrpcPeers::default()),
             transport: Arc::new(GrpcTransport::default()),
             clock: Clock::default(),
+            spawner: Arc::new(|task| drop(tokio::spawn(task))),
         };
         let worker = Worker::start(config, self.hardware, surroundings, registry)?;
         worker.spawn(server::serve(worker.clone(), self.listener));

@@ -1,35 +1,43 @@
-//! Applying entries, once each and in order.
+//! Moving the position: by one entry, or by a leap to a checkpoint.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use prost::Message;
-use sheaf_core::{Error, PointId, Result, ShardId, VectorSpec};
+use sheaf_core::{Result, VectorSpec};
 use sheaf_index::{Collection, Options};
-use sheaf_proto::{
-    decode_ids,
-    v1::{Entry, Operation, operation::Kind},
-};
-use sheaf_store::Record;
+use sheaf_proto::v1::Entry;
+use sheaf_store::{Record, blocking};
+use tokio::sync::OwnedMutexGuard;
 
+use super::rows::{Loads, Rows, gather, write_rows};
 use crate::{
     Worker,
-    catalog::{Stamp, stamp},
-    view::{Holding, View},
-    worker::blocking,
+    catalog::{Catalog, ShardSet, logged_bytes},
+    view::Bodies,
 };
 
 /// A part is at most this share of usable memory, so that it can stand beside its rewrite.
 const PARTS_IN_MEMORY: u64 = 8;
+/// The same for the cache, where a row takes twice its codes.
+const PARTS_IN_CACHE: u64 = 16;
 /// The usable memory that a part's size is taken from while the real figure is unknown.
 const ASSUMED_USABLE_BYTES: u64 = 1 << 30;
 
+/// The right to change the rows or the position.
+pub(crate) type Turn = OwnedMutexGuard<()>;
+
 impl Worker {
-    /// Runs `change` alone, off the async threads, and to its end even if the caller is cancelled.
-    pub(super) async fn exclusively<T: Send + 'static>(
+    pub(crate) async fn turn(&self) -> Turn {
+        self.applying.clone().lock_owned().await
+    }
+
+    /// Runs `change` off the async threads, and keeps `turn` to its end even if the caller is
+    /// cancelled.
+    pub(crate) async fn in_turn(
         self: &Arc<Self>,
-        change: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (worker, turn) = (self.clone(), self.applying.clone().lock_owned().await);
+        turn: Turn,
+        change: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let worker = self.clone();
         blocking(move || {
             let _turn = turn;
             change(&worker)
@@ -39,44 +47,58 @@ impl Worker {
 
     /// Applies what the store holds in `slot`, which is at most one past the position.
     pub(super) async fn apply_record(self: &Arc<Self>, slot: u64, record: Record) -> Result<()> {
-        self.exclusively(move |worker| worker.apply(slot, &worker.decode(slot, record)?))
-            .await
-    }
-
-    pub(super) fn decode(&self, slot: u64, record: Record) -> Result<Entry> {
-        Entry::decode(record.body).map_err(|why| self.cannot_apply(slot, why))
-    }
-
-    pub(super) fn cannot_apply(&self, slot: u64, why: impl std::fmt::Display) -> Error {
-        Error::internal(format!("cannot apply {}: {why}", self.log.name(slot)))
-    }
-
-    /// Applies `entry` unless that has been done. Call it [`Worker::exclusively`].
-    ///
-    /// After a failure the position stays. Writing points twice does no harm, so the entry is
-    /// simply tried again: it is never skipped.
-    pub(super) fn apply(&self, slot: u64, entry: &Entry) -> Result<()> {
-        let mut next = self.view();
-        if slot <= next.position {
+        if slot <= self.position() {
             return Ok(());
         }
-        assert_eq!(slot, next.position + 1, "an entry was skipped");
-        let before = next.catalog.clone();
-        for (index, operation) in entry.operations.iter().enumerate() {
-            let applied = self.apply_operation(&mut next, stamp(slot, index), operation);
-            applied.map_err(|why| self.cannot_apply(slot, why))?;
+        let worker = self.clone();
+        let entry = blocking(move || worker.decode(slot, record)).await?;
+        let bytes = logged_bytes(&entry);
+        self.apply(self.turn().await, slot, entry, bytes).await
+    }
+
+    /// Applies `entry`, which is whole for the shards held, unless that has been done.
+    ///
+    /// After a failure the position stays, and the entry is tried again: it is never skipped.
+    pub(super) async fn apply(
+        self: &Arc<Self>,
+        turn: Turn,
+        slot: u64,
+        entry: Entry,
+        logged_bytes: u64,
+    ) -> Result<()> {
+        if slot <= self.position() {
+            return Ok(());
         }
-        let removal = before
-            .members
-            .iter()
-            .any(|member| !next.catalog.members.contains(member));
-        self.view.send_modify(|view| {
-            view.position = slot;
-            let member = next.catalog.members.contains(&self.me);
-            view.joined_at = member.then(|| view.joined_at.unwrap_or(slot));
-            // Swapped, so that a dropped collection is freed after the lock is released.
-            std::mem::swap(&mut view.bodies, &mut next.bodies);
-            (view.catalog, view.holding) = (next.catalog.clone(), next.holding.clone());
+        let held = self.view().held;
+        let loads = self.read_loads(slot, &entry, &held).await?;
+        self.in_turn(turn, move |worker| {
+            let applied = worker.apply_now(slot, &entry, logged_bytes, loads);
+            applied.map_err(|why| worker.cannot_apply(slot, why))
+        })
+        .await
+    }
+
+    fn apply_now(
+        &self,
+        slot: u64,
+        entry: &Entry,
+        logged_bytes: u64,
+        mut loads: Loads,
+    ) -> Result<()> {
+        let before = self.view();
+        assert_eq!(slot, before.position + 1, "an entry was skipped");
+        let mut catalog = (*before.catalog).clone();
+        catalog.apply_entry(slot, entry, logged_bytes)?;
+        let (bodies, mut rows) = (self.bodies_for(&catalog, &before.bodies)?, Rows::new());
+        gather(slot, entry, &catalog, &before.held, &mut loads, &mut rows)?;
+        write_rows(&bodies, rows)?;
+
+        let mut members = before.catalog.seats.iter().map(|seat| &seat.member);
+        let removal = members.any(|member| catalog.seat(member.incarnation).is_none());
+        // `before` outlives this, so a dropped collection is freed after the lock is released.
+        self.view.modify(|view| {
+            (view.position, view.catalog) = (slot, Arc::new(catalog));
+            view.bodies = Arc::new(bodies);
             if removal {
                 view.last_removal = Some(self.clock.now());
             }
@@ -84,94 +106,50 @@ impl Worker {
         Ok(())
     }
 
-    fn apply_operation(&self, view: &mut View, stamp: Stamp, operation: &Operation) -> Result<()> {
-        Arc::make_mut(&mut view.catalog).apply(stamp, operation)?;
-        match &operation.kind {
-            Some(Kind::CreateCollection(create)) => {
-                let listed = view.catalog.collection(&create.name)?;
-                if listed.stamp == stamp {
-                    Arc::make_mut(&mut view.bodies).insert(stamp, self.new_body(listed.spec)?);
-                }
+    /// Leaps to the last checkpoint, holding nothing. The shards then move in as any others would.
+    pub(super) async fn restore(self: &Arc<Self>) -> Result<()> {
+        let checkpoint = self.store.last_checkpoint().await?;
+        self.in_turn(self.turn().await, move |worker| {
+            let before = worker.view();
+            if checkpoint.slot() <= before.position {
+                return Ok(());
             }
-            Some(Kind::DropCollection(_)) => {
-                let live: BTreeSet<_> =
-                    view.catalog.collections.values().map(|c| c.stamp).collect();
-                Arc::make_mut(&mut view.bodies).retain(|stamp, _| live.contains(stamp));
+            if before.lease_until.is_some() {
+                tracing::warn!("{}, so it loads its shards again", worker.store.overtaken());
+                worker.metrics.restores.inc();
             }
-            Some(Kind::SetLayout(_)) => {
-                let assigned = self.assigned_shards(view);
-                if !view.catalog.written {
-                    view.holding = Arc::new(Holding {
-                        shards: assigned,
-                        moving: false,
-                    });
-                } else if view.holding.moving || view.holding.shards != assigned {
-                    let shards = &view.holding.shards & &assigned;
-                    view.holding = Arc::new(Holding {
-                        shards,
-                        moving: true,
-                    });
-                }
-            }
-            _ => write_points(view, stamp, operation, &view.holding.shards)?,
-        }
-        Ok(())
+            let catalog = Catalog::of(&checkpoint)?;
+            let bodies = worker.bodies_for(&catalog, &Bodies::new())?;
+            worker.view.modify(|view| {
+                (view.position, view.catalog) = (checkpoint.slot(), Arc::new(catalog));
+                (view.held, view.bodies) = (ShardSet::default(), Arc::new(bodies));
+                // The entries that were leapt over may have removed a member just now (rule 8).
+                view.last_removal = Some(worker.clock.now());
+            });
+            Ok(())
+        })
+        .await
     }
 
-    /// The shards that the layout gives this worker.
-    pub(super) fn assigned_shards(&self, view: &View) -> BTreeSet<ShardId> {
-        let holder = view
-            .catalog
-            .layout()
-            .ok()
-            .and_then(|layout| layout.holder(&self.me.worker));
-        holder
-            .map(|holder| holder.shards.clone())
-            .unwrap_or_default()
+    /// A body for each collection of `catalog`: that of `known`, or an empty one.
+    pub(crate) fn bodies_for(&self, catalog: &Catalog, known: &Bodies) -> Result<Bodies> {
+        let bodies = catalog.collections.values().map(|listed| {
+            let body = known.get(&listed.stamp).cloned();
+            Ok((
+                listed.stamp,
+                body.map_or_else(|| self.new_body(listed.spec), Ok)?,
+            ))
+        });
+        bodies.collect()
     }
 
     fn new_body(&self, spec: VectorSpec) -> Result<Arc<Collection>> {
         let usable_bytes = self.usable_bytes.lock().unwrap_or(ASSUMED_USABLE_BYTES);
+        let cache_bytes = self.config.settings.cache_limit_bytes.unwrap_or(u64::MAX);
         let options = Options {
             cache_dir: self.config.cache_dir.clone(),
-            max_part_bytes: usable_bytes / PARTS_IN_MEMORY,
+            max_part_bytes: (usable_bytes / PARTS_IN_MEMORY).min(cache_bytes / PARTS_IN_CACHE),
         };
         Collection::new(spec, self.hardware.device.clone(), options).map(Arc::new)
     }
-}
-
-/// Does what `operation` does to the points of `shards`, if anything.
-///
-/// It may lie in the past of `view`; what it did to a collection since dropped is passed over.
-pub(super) fn write_points(
-    view: &View,
-    stamp: Stamp,
-    operation: &Operation,
-    shards: &BTreeSet<ShardId>,
-) -> Result<()> {
-    let name = match &operation.kind {
-        Some(Kind::Upsert(upsert)) => &upsert.collection,
-        Some(Kind::Delete(delete)) => &delete.collection,
-        _ => return Ok(()),
-    };
-    let Some(listed) = view
-        .catalog
-        .collections
-        .get(name)
-        .filter(|c| c.stamp < stamp)
-    else {
-        return Ok(());
-    };
-    let (body, shard_count) = (&view.bodies[&listed.stamp], view.catalog.layout()?.shards);
-    let ours = |id: PointId| shards.contains(&id.shard(shard_count));
-    match &operation.kind {
-        Some(Kind::Upsert(upsert)) => body.upsert(&upsert.points(&listed.spec, ours)?)?,
-        Some(Kind::Delete(delete)) => {
-            let mut ids = decode_ids(&delete.ids)?;
-            ids.retain(|&id| ours(id));
-            body.delete(&ids);
-        }
-        _ => {}
-    }
-    Ok(())
 }

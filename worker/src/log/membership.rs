@@ -1,24 +1,32 @@
-//! Who is a member: joining, marking out and joining again; and the index's own collection.
+//! Who is a member: joining, marking out, joining again and leaving; and the index's own collection.
 
 use std::{sync::Arc, time::Duration};
 
 use sheaf_core::{Error, ErrorKind, Result, VectorSpec};
-use sheaf_proto::v1::{CreateCollection, Member, operation::Kind};
+use sheaf_proto::v1::{CreateCollection, MarkOut, Member, Operation, Write, operation::Kind};
 
 use super::RENEWAL;
-use crate::{CallError, Worker, view::View};
+use crate::{Worker, catalog::Seat, view::View};
 
 /// The longest pause between two joins. A membership that outlasts it counts as sound.
 const MAX_JOIN_PAUSE: Duration = Duration::from_secs(30);
+/// The longest that a planned stop waits for the store and for other workers' calls.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a worker that has left stays up after the last call, for those still on their way.
+const LINGER: Duration = Duration::from_millis(250);
 
 impl Worker {
     pub(crate) async fn keep_membership(self: Arc<Self>) {
         let (mut last_join, mut pause) = (None, Duration::ZERO);
         loop {
-            let wanting = |view: &View| view.joined_at.is_none() || self.undeclared(view).is_some();
+            let wanting =
+                |view: &View| self.seat(view).is_none() || self.undeclared(view).is_some();
             let sound = |view: &View| view.lease_until.is_some() && view.log_fault.is_none();
-            let view = self.view_when(|view| sound(view) && wanting(view)).await;
-            let done = if view.joined_at.is_some() {
+            let view = self.view.when(|view| sound(view) && wanting(view)).await;
+            if view.leaving {
+                return;
+            }
+            let done = if self.seat(&view).is_some() {
                 self.declare(&view).await
             } else {
                 // A worker that others cannot reach is marked out as soon as it has joined. Each
@@ -41,11 +49,53 @@ impl Worker {
         }
     }
 
-    /// Has `member` marked out after a failed call, unless only that call was at fault.
-    pub(super) async fn doubt(self: &Arc<Self>, member: &Member, error: &CallError) {
-        if matches!(error, CallError::Undelivered(_)) || self.ping(member).await.is_none() {
-            tracing::info!("marking out: {}", error.naming(member));
-            self.writes.mark_out(member);
+    /// Has `member` marked out, so that writes stop waiting for it.
+    pub(crate) fn mark_out(&self, member: &Member, why: &Error) {
+        tracing::info!("marking out {}: {why}", member.worker);
+        self.writes.post(self.marking_out(member));
+    }
+
+    fn marking_out(&self, &Member { incarnation, .. }: &Member) -> Write {
+        let kind = Some(Kind::MarkOut(MarkOut { incarnation }));
+        Write {
+            operation: Some(Operation { kind }),
+            position: self.position(),
+            asynchronous: false,
+        }
+    }
+
+    /// The planned stop, after which [`Worker::stop`] fails no write.
+    ///
+    /// The worker marks itself out, behind the writes that it has in hand. One that reaches it
+    /// later is refused with nothing stored, so its sender tries the next primary.
+    pub async fn leave(self: &Arc<Self>) {
+        self.view.modify(|view| view.leaving = true);
+        let handed_over = async {
+            while self.seat(&self.view()).is_some() {
+                let left = self.writes.commit(self.marking_out(&self.me)).await;
+                match left {
+                    Ok(slot) => drop(self.reach(slot).await),
+                    // Nobody else can write to a store that is down, so nothing is handed over.
+                    Err(_) if self.view().log_fault.is_some() => break,
+                    Err(_) => self.clock.sleep(LINGER).await,
+                }
+            }
+            self.calls.close();
+            loop {
+                self.calls.wait().await;
+                self.clock.sleep(LINGER).await;
+                if self.calls.is_empty() {
+                    break;
+                }
+            }
+        };
+        if self
+            .clock
+            .within(LEAVE_TIMEOUT, handed_over)
+            .await
+            .is_none()
+        {
+            tracing::warn!("stopping without a handover: {LEAVE_TIMEOUT:?} have passed");
         }
     }
 
@@ -58,19 +108,33 @@ impl Worker {
     async fn join(self: &Arc<Self>, again: bool) -> Result<()> {
         // A process that was replaced leaves the name to its successor for as long as that
         // answers. Otherwise the two would push each other out for ever.
-        if let Some(successor) = self
-            .view()
-            .catalog
-            .member(&self.me.worker)
-            .filter(|_| again)
-            && self.ping(successor).await.is_some()
+        let catalog = self.view().catalog;
+        if let Some(Seat { member, .. }) = catalog.seat_of(&self.me.worker).filter(|_| again)
+            && !self.is_me(member)
+            && self.ping(member).await.is_some()
         {
-            let message = format!("the process at {} has taken its name", successor.address);
+            let message = format!("the process at {} has taken its name", member.address);
             return Err(Error::unavailable(message));
         }
-        let slot = self.submit(Kind::Join(self.me.clone())).await?;
-        tracing::info!(slot, "joined");
-        self.reach(slot).await
+        if self.view().leaving {
+            return Ok(());
+        }
+        let member = Member {
+            identity: self.identity.get().copied().unwrap_or_default(),
+            ..self.me.clone()
+        };
+        match self.submit(Kind::Join(member)).await {
+            Ok(slot) => {
+                tracing::info!(slot, "joined");
+                self.reach(slot).await
+            }
+            // An earlier try has landed, or the index has been taken over.
+            Err(error) if error.kind == ErrorKind::Conflict => {
+                self.catch_up().await?;
+                self.seat(&self.view()).map(drop).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn declare(self: &Arc<Self>, view: &View) -> Result<()> {

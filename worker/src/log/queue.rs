@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use prost::Message;
 use sheaf_core::{Error, ErrorKind, Result};
-use sheaf_proto::v1::{MarkOut, Member, Operation, Write, operation::Kind};
+use sheaf_proto::v1::{Write, operation::Kind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::catalog::MAX_OPERATIONS;
 
 const MAX_QUEUED_BYTES: usize = 512 << 20;
+/// The last eighth of the queue is kept from upserts, so that deletes and members get through.
+const KEPT_SHARE: usize = 8;
 /// An entry takes no further write once it is this large.
 const FULL_ENTRY_BYTES: usize = 16 << 20;
 
@@ -23,9 +25,16 @@ pub(crate) struct WaitingWrites(mpsc::Receiver<Waiting>);
 
 pub(super) struct Waiting {
     pub write: Write,
-    pub reply: oneshot::Sender<Result<u64>>,
+    reply: oneshot::Sender<Result<u64>>,
     /// One permit to a byte.
-    pub room: OwnedSemaphorePermit,
+    room: OwnedSemaphorePermit,
+}
+
+impl Waiting {
+    pub fn answer(self, result: Result<u64>) {
+        // A client that has gone needs no answer.
+        let _ = self.reply.send(result);
+    }
 }
 
 impl WriteQueue {
@@ -42,26 +51,24 @@ impl WriteQueue {
         reply.map_err(|_| Error::new(ErrorKind::OutcomeUnknown, message))?
     }
 
-    /// Has `member` marked out, so that writes stop waiting for it.
-    pub fn mark_out(&self, member: &Member) {
-        let kind = Some(Kind::MarkOut(MarkOut {
-            incarnation: member.incarnation,
-        }));
-        // If the queue is full, the next push that the member misses asks again.
-        let _ = self.push(Write {
-            operation: Some(Operation { kind }),
-            position: 0,
-        });
+    /// The same, for a write whose outcome nobody waits for. If the queue is full, it is dropped.
+    pub fn post(&self, write: Write) {
+        drop(self.push(write));
     }
 
     fn push(&self, write: Write) -> Result<oneshot::Receiver<Result<u64>>> {
         let busy = || Error::new(ErrorKind::Busy, "too many writes are waiting for the log");
-        let bytes = u32::try_from(write.encoded_len()).map_err(|_| busy())?;
-        let room = self
-            .room
-            .clone()
-            .try_acquire_many_owned(bytes)
-            .map_err(|_| busy())?;
+        let bytes = write.encoded_len();
+        let kind = write.operation.as_ref().and_then(|op| op.kind.as_ref());
+        if matches!(kind, Some(Kind::Upsert(_) | Kind::Load(_)))
+            && (self.room.available_permits() < bytes + MAX_QUEUED_BYTES / KEPT_SHARE
+                || self.sender.capacity() <= MAX_OPERATIONS / KEPT_SHARE)
+        {
+            return Err(busy());
+        }
+        let bytes = u32::try_from(bytes).map_err(|_| busy())?;
+        let room = self.room.clone().try_acquire_many_owned(bytes);
+        let room = room.map_err(|_| busy())?;
         let (reply, receiver) = oneshot::channel();
         match self.sender.try_send(Waiting { write, reply, room }) {
             Ok(()) => Ok(receiver),
@@ -76,8 +83,9 @@ impl WaitingWrites {
     pub(super) async fn next_batch(&mut self) -> Option<Vec<Waiting>> {
         let mut batch = vec![self.0.recv().await?];
         let mut bytes = batch[0].room.num_permits();
+        // One place is left for a switch of format.
         while bytes < FULL_ENTRY_BYTES
-            && batch.len() < MAX_OPERATIONS
+            && batch.len() + 1 < MAX_OPERATIONS
             && let Ok(next) = self.0.try_recv()
         {
             bytes += next.room.num_permits();

@@ -1,10 +1,10 @@
 //! Refusing, before the commit, what would not fit.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use sheaf_core::{
-    Error, ErrorKind, Layout, Points, Result,
+    Error, ErrorKind, Holder, Layout, Points, Result,
     memory::{ByteSize, DeviceKind, Footprint},
 };
 use sheaf_proto::v1::{Member, Room};
@@ -12,22 +12,66 @@ use sheaf_proto::v1::{Member, Room};
 use super::RENEWAL;
 use crate::Worker;
 
-/// What the primary knows of each worker's room, by name.
+/// A point lies in the log, in a run, and in that run's merge, before the first two are collected.
+const STORED_COPIES: u64 = 3;
+
+/// What the primary knows of the room that there is.
 ///
-/// A worker that it has never heard from is not checked. Points spread in proportion to memory,
-/// so the budgets of the others bound that worker's rows too.
+/// A worker that is not a member, or has never answered, is not checked. Points spread in
+/// proportion to memory, so the budgets of the others bound that worker's rows too.
 #[derive(Clone, Default)]
 pub(super) struct Quota {
-    rooms: HashMap<String, Room>,
+    /// By name.
+    rooms: BTreeMap<String, Room>,
     heard_at: Option<Duration>,
+    /// What a folder has beyond the needs of its upkeep.
+    store_bytes: Option<u64>,
+    /// Why no point is taken at all in this entry.
+    pub refusal: Option<Error>,
+}
+
+/// What a write adds to each shard.
+pub(super) struct Demand {
+    pub dimensions: usize,
+    pub rows: Vec<u64>,
+    pub payload_bytes: Vec<u64>,
+}
+
+impl Demand {
+    pub fn of(points: &Points, shards: u32) -> Self {
+        let (mut rows, mut payload_bytes) = (vec![0; shards as usize], vec![0; shards as usize]);
+        for (id, _, payload) in points.iter() {
+            let shard = id.shard(shards) as usize;
+            rows[shard] += 1;
+            payload_bytes[shard] += payload.len() as u64;
+        }
+        let dimensions = points.dimensions();
+        Self {
+            dimensions,
+            rows,
+            payload_bytes,
+        }
+    }
+
+    fn on(&self, holder: &Holder) -> Footprint {
+        let total = |figures: &[u64]| {
+            let shards = holder.shards.iter();
+            shards
+                .filter_map(|&shard| figures.get(shard as usize))
+                .sum::<u64>()
+        };
+        let mut needed = Footprint::of(total(&self.rows), self.dimensions, 0);
+        needed.disk_bytes += total(&self.payload_bytes);
+        needed
+    }
 }
 
 impl Quota {
     /// Takes in what members answered to a push or a ping.
-    pub fn hear<'a>(&mut self, now: Duration, answers: impl Iterator<Item = (&'a Member, Room)>) {
+    pub fn hear(&mut self, now: Duration, answers: impl IntoIterator<Item = (Member, Room)>) {
         self.heard_at = Some(now);
         for (member, room) in answers {
-            let known = self.rooms.entry(member.worker.clone()).or_default();
+            let known = self.rooms.entry(member.worker).or_default();
             // A failed reading leaves the last one in force.
             known.gpu_bytes = room.gpu_bytes.or(known.gpu_bytes);
             known.disk_bytes = room.disk_bytes.or(known.disk_bytes);
@@ -35,49 +79,48 @@ impl Quota {
         }
     }
 
-    /// Counts `points` against their holders, or refuses them all.
+    /// Counts a write of `bytes` against the store and against its holders, or refuses it whole.
     ///
     /// An overwrite counts as a new row, since only its holder knows the difference.
-    pub fn take(&mut self, layout: &Layout, points: &Points) -> Result<()> {
-        let mut by_shard = vec![(0, 0); layout.shards as usize];
-        for (id, _, payload) in points.iter() {
-            let (rows, payload_bytes) = &mut by_shard[id.shard(layout.shards) as usize];
-            (*rows, *payload_bytes) = (*rows + 1, *payload_bytes + payload.len() as u64);
+    pub fn take(&mut self, layout: &Layout, demand: &Demand, bytes: u64) -> Result<()> {
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone());
         }
+        let store_bytes = spend("its disk", self.store_bytes, STORED_COPIES * bytes);
+        let store_bytes = store_bytes.map_err(|error| {
+            error.context("the store is full, and deleted data leaves it only after the retention")
+        })?;
         let mut after = Vec::new();
         for holder in &layout.holders {
             let Some(&room) = self.rooms.get(&holder.worker) else {
                 continue;
             };
-            let shards = || holder.shards.iter().map(|&shard| by_shard[shard as usize]);
-            let mut needed =
-                Footprint::of(shards().map(|(rows, _)| rows).sum(), points.dimensions(), 0);
-            needed.disk_bytes += shards()
-                .map(|(_, payload_bytes)| payload_bytes)
-                .sum::<u64>();
             let full =
                 |error: Error| error.context(format_args!("worker {} is full", holder.worker));
-            after.push((holder.worker.clone(), less(room, needed).map_err(full)?));
+            after.push((
+                holder.worker.clone(),
+                less(room, demand.on(holder)).map_err(full)?,
+            ));
         }
         self.rooms.extend(after);
+        self.store_bytes = store_bytes;
         Ok(())
     }
 }
 
+fn spend(what: &str, free: Option<u64>, needed: u64) -> Result<Option<u64>> {
+    let left = free.map(|free| {
+        free.checked_sub(needed).ok_or_else(|| {
+            let (needed, free) = (ByteSize(needed), ByteSize(free));
+            let message = format!("these points need {needed} of {what}, and {free} is free");
+            Error::new(ErrorKind::Full, message)
+        })
+    });
+    left.transpose()
+}
+
 /// What is left of `room` once `needed` is in it.
 fn less(room: Room, needed: Footprint) -> Result<Room> {
-    let spend = |what: &str, free: Option<u64>, needed: u64| {
-        let left = free.map(|free| {
-            free.checked_sub(needed).ok_or_else(|| {
-                let (needed, free) = (ByteSize(needed), ByteSize(free));
-                Error::new(
-                    ErrorKind::Full,
-                    format!("these points need {needed} of {what}, and {free} is free"),
-                )
-            })
-        });
-        left.transpose()
-    };
     let ram_bytes = if room.on_gpu {
         needed.id_bytes
     } else {
@@ -92,28 +135,33 @@ fn less(room: Room, needed: Footprint) -> Result<Room> {
 }
 
 impl Worker {
-    /// Asks the members, unless a recent push did.
+    /// Brings `quota` up to date. It asks the members, unless a recent push did.
     pub(super) async fn refresh(self: &Arc<Self>, quota: &mut Quota) {
+        let view = self.view();
+        quota
+            .rooms
+            .retain(|name, _| view.catalog.seat_of(name).is_some());
+        quota.refusal = self.check_backlog(&view).err();
+        let free = self.store.free_bytes();
+        quota.store_bytes = free.map(|free| free.saturating_sub(self.upkeep_bytes(&view)));
         if quota
             .heard_at
             .is_some_and(|at| self.clock.now() < at + RENEWAL)
         {
             return;
         }
-        let view = self.view();
-        let members = &view.catalog.members;
-        let rooms = join_all(members.iter().map(|member| self.ping(member))).await;
-        let answers = members
-            .iter()
-            .zip(rooms)
-            .filter_map(|(member, room)| Some((member, room?)));
+        let members = Vec::from_iter(view.catalog.seats.iter().map(|seat| seat.member.clone()));
+        let pings = Vec::from_iter(members.iter().map(|member| self.ping(member)));
+        let rooms = join_all(pings).await;
+        let answers = members.into_iter().zip(rooms);
+        let answers = answers.filter_map(|(member, room)| Some((member, room?)));
         quota.hear(self.clock.now(), answers);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use sheaf_core::{Holder, Metric, PointId, VectorSpec};
+    use sheaf_core::{Metric, PointId, VectorSpec};
 
     use super::*;
 
@@ -179,10 +227,10 @@ mod tests {
             };
             quota.hear(
                 Duration::ZERO,
-                [(&member, room), (&member, unknown)].into_iter(),
+                [(member.clone(), room), (member.clone(), unknown)],
             );
-            assert_eq!(quota.take(&layout, &point), Ok(()));
-            let error = quota.take(&layout, &point).unwrap_err();
+            assert_eq!(quota.take(&layout, &Demand::of(&point, 1), 1), Ok(()));
+            let error = quota.take(&layout, &Demand::of(&point, 1), 1).unwrap_err();
             assert_eq!(
                 error.message,
                 format!("worker w is full: these points {refusal}")

@@ -1,51 +1,109 @@
 //! Getting an operation to the primary.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use sheaf_core::{Error, ErrorKind, Layout, Result};
 use sheaf_proto::v1::{
-    Operation, SourceLoaded, Write, operation::Kind, peer_reply::Reply, peer_request::Call,
+    Member, Operation, SourceLoaded, Write, operation::Kind, peer_reply::Reply, peer_request::Call,
 };
 
-use crate::{CallError, Worker, peers::unexpected_reply};
+use crate::{
+    CallError, Replication, Worker, liveness::silent, peers::unexpected_reply, view::View,
+};
+
+/// A primary that answers no ping for this long is marked out. Writes then wait out its lease, so
+/// this much is all that its failure adds.
+const SUSPICION: Duration = Duration::from_millis(400);
+/// If it stays silent for this long, the writes that it has in hand are given up on.
+const PATIENCE: Duration = Duration::from_millis(1500);
+/// Tries at a client's write that keeps being refused, with nothing stored, while members change.
+const MAX_TRIES: usize = 8;
 
 impl Worker {
-    /// Commits an operation, and gives its slot.
+    /// Commits a client's operation, and gives its slot.
+    pub(crate) async fn write(self: &Arc<Self>, kind: Kind) -> Result<u64> {
+        let mut tries = 1;
+        loop {
+            let arranged = self.serving().await?.catalog.arranged;
+            match self.submit(kind.clone()).await {
+                Err(error)
+                    if error.kind == ErrorKind::Unavailable
+                        && tries < MAX_TRIES
+                        && self.is_rearranged(arranged, Duration::ZERO).await =>
+                {
+                    tries += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Commits any operation, and gives its slot.
     pub(crate) async fn submit(self: &Arc<Self>, kind: Kind) -> Result<u64> {
         let view = self.view();
         if view.lease_until.is_none() {
-            self.is_current(&view, Default::default())?;
+            self.is_current(&view, Duration::ZERO)?;
         }
+        // Collections are always created and dropped in step: the next request may go elsewhere.
+        let asynchronous = self.config.settings.replication == Replication::Async
+            && matches!(kind, Kind::Upsert(_) | Kind::Delete(_));
         let write = Write {
             operation: Some(Operation { kind: Some(kind) }),
             position: view.position,
+            asynchronous,
         };
-        let Some(primary) = view
-            .catalog
-            .members
-            .first()
-            .filter(|&first| *first != self.me)
-        else {
-            return self.writes.commit(write).await;
+        if self.other_primary(&view).is_some() {
+            self.metrics.forwarded_writes.inc();
+        }
+        match self.ask_primary(view, Call::Write(write)).await? {
+            Reply::Slot(slot) => Ok(slot),
+            _ => Err(unexpected_reply()),
+        }
+    }
+
+    /// Has the primary do `call`, or does it here if the primary certainly has not heard of it.
+    pub(crate) async fn ask_primary(self: &Arc<Self>, view: View, call: Call) -> Result<Reply> {
+        self.check_owner(&view.catalog)?;
+        let primary = self.other_primary(&view).cloned();
+        // The rest of the view would keep dropped rows alive.
+        drop(view);
+        let Some(primary) = &primary else {
+            return self.take_call(call).await;
         };
-        self.metrics.forwarded_writes.inc();
-        match self.try_call(primary, Call::Write(write.clone())).await {
-            Ok(Ok(Reply::Slot(slot))) => Ok(slot),
-            Ok(Ok(_)) => Err(unexpected_reply()),
-            Ok(Err(refusal)) => Err(refusal),
+        let abandoned = async {
+            self.until_silent(primary, SUSPICION).await;
+            self.mark_out(primary, &silent().naming(primary));
+            // If that was a false alarm, it still answers.
+            self.until_silent(primary, PATIENCE).await;
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = self.call_peer(primary, call.clone()) => answer,
+            () = abandoned => Err(silent()),
+        };
+        match answer {
+            Ok(answer) => answer,
             // A second writer is slow but never wrong, so this worker stands in.
             Err(error @ CallError::Undelivered(_)) => {
                 self.doubt(primary, &error).await;
-                self.writes.commit(write).await
+                self.take_call(call).await
             }
-            // Were it sent again, the first copy might land after a later write and undo that.
+            // Were it sent again, the first copy might land after a later write and undo that (rule 5).
             Err(unanswered) => {
-                self.doubt(primary, &unanswered).await;
                 let cause = unanswered.naming(primary);
+                let (worker, primary) = (self.clone(), primary.clone());
+                self.spawn(async move { worker.doubt(&primary, &unanswered).await });
                 let message = format!("the write may or may not have been committed: {cause}");
                 Err(Error::new(ErrorKind::OutcomeUnknown, message))
             }
         }
+    }
+
+    /// The primary, unless it is this worker, its former self or a former owner's.
+    fn other_primary<'a>(&self, view: &'a View) -> Option<&'a Member> {
+        let primary = &view.catalog.primary()?.member;
+        let is_former = self.identity.get() > Some(&view.catalog.identity);
+        (primary.worker != self.me.worker && !is_former).then_some(primary)
     }
 
     /// Commits `layout`, or fails with [`ErrorKind::Conflict`] unless its epoch is the next.

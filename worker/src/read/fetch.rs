@@ -1,7 +1,7 @@
 //! Points by id, from the workers that hold them: both the asking and the answering.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -14,10 +14,7 @@ use sheaf_proto::{
     v1::{Fetch, Found, FoundPoint, Wanted, peer_reply::Reply, read::What},
 };
 
-use super::{
-    ring::holders,
-    size::{self, AnswerSize},
-};
+use super::size::{self, AnswerSize};
 use crate::{Worker, catalog::Listed, peers::unexpected_reply};
 
 /// What to fetch.
@@ -66,21 +63,30 @@ impl Worker {
         listed: Listed,
         wishes: &Wishes,
     ) -> Result<HashMap<PointId, Fetched>> {
+        if wishes.points.is_empty() {
+            return Ok(HashMap::new());
+        }
         if wishes.include.vector {
             size::check(wishes.points.len() * listed.spec.dimensions * size_of::<f32>())?;
         }
-        self.on_current_ring(|view| async move {
-            let shards = view.catalog.layout()?.shards;
-            let calls = holders(&view)?.filter_map(|holder| {
-                let fetch = wishes.of(|id| holder.shards.contains(&id.shard(shards)));
-                (!fetch.points.is_empty())
-                    .then(|| self.ask(&view, holder, listed, What::Fetch(fetch)))
-            });
-            let mut replies = FuturesUnordered::from_iter(calls);
+        let wanted = |count| {
+            let shards = BTreeSet::from_iter(wishes.points.keys().map(|id| id.shard(count)));
+            shards.into_iter().collect()
+        };
+        self.routed(wanted, |plan| async move {
+            let mut replies = FuturesUnordered::new();
+            for stop in &plan.stops {
+                let held = |id: PointId| {
+                    stop.shards
+                        .binary_search(&id.shard(plan.shard_count))
+                        .is_ok()
+                };
+                replies.push(self.ask_for(&plan, stop, listed, What::Fetch(wishes.of(held))));
+            }
             let (mut points, mut size) = (HashMap::new(), self.answers.start());
             while let Some(reply) = replies.try_next().await? {
                 let Reply::Found(found) = reply else {
-                    return Err(unexpected_reply());
+                    return Err(unexpected_reply().into());
                 };
                 for mut found in found.points {
                     let distances = std::mem::take(&mut found.distances);

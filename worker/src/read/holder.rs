@@ -4,14 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use sheaf_collective::{Operation, Peer};
 use sheaf_core::{Error, ErrorKind, Result};
-use sheaf_index::Collection;
+use sheaf_index::{Collection, Shards};
 use sheaf_proto::{
     decode_floats,
     v1::{Empty, Read, Scan, peer_reply::Reply, read::What},
 };
 
+use sheaf_store::blocking;
+
 use super::{fetch, hits::TopK};
-use crate::{Worker, peers::unknown_call, worker::blocking};
+use crate::{Worker, peers::unknown_call, view::SERVING_WAIT};
 
 /// How long the root waits for the slowest scan of a ring.
 const RING_TIMEOUT: Duration = Duration::from_secs(100);
@@ -29,10 +31,11 @@ impl Worker {
                     .await
             }
             What::Scan(scan) => {
+                let rank = scan.ring.iter().position(|member| self.is_me(member));
+                let rank = rank.ok_or_else(|| Error::internal("it is not in the ring"))?;
                 let mine = self.scan(&read, &scan).await?;
-                self.merge_over_ring(&scan, mine)
-                    .await
-                    .map(|_| Reply::Scanned(Empty {}))
+                let merged = self.merge_over_ring(&scan, rank, mine).await;
+                merged.map(|_| Reply::Scanned(Empty {})).map_err(ring_error)
             }
         }
     }
@@ -50,8 +53,12 @@ impl Worker {
     }
 
     /// Takes this worker's turn in the reduce. At the root, the result is the answer.
-    pub(super) async fn merge_over_ring(&self, scan: &Scan, mine: TopK) -> Result<TopK> {
-        let rank = scan.ring.iter().position(|member| *member == self.me);
+    pub(super) async fn merge_over_ring(
+        &self,
+        scan: &Scan,
+        rank: usize,
+        mine: TopK,
+    ) -> Result<TopK, sheaf_collective::Error> {
         let ring: Vec<_> = (scan.ring.iter())
             .map(|member| Peer {
                 name: member.worker.clone(),
@@ -62,24 +69,27 @@ impl Worker {
             epoch: scan.epoch,
             id: scan.operation,
             ring: &ring,
-            rank: rank.ok_or_else(|| Error::internal("it is not in the ring"))?,
+            rank,
             timeout: RING_TIMEOUT,
         };
-        let merged = self.ring.reduce(operation, mine).await;
-        merged.map_err(|fault| Error::unavailable(format!("worker {fault}")))
+        self.ring.reduce(operation, mine).await
     }
 
-    /// Runs `work` on this worker's rows, if they are current and exactly the shards asked for.
+    /// Runs `work` on this worker's rows of the shards asked for, if it has them all (rule 10).
     async fn with_rows<T: Send + 'static>(
         self: &Arc<Self>,
         read: &Read,
         work: impl FnOnce(&Collection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        if read.has_alternative {
+            self.reading(Duration::ZERO).await?;
+        }
         self.reach(read.position).await?;
-        let view = self.serving().await?;
-        let moved = || Error::unavailable("its shards are moving");
-        if view.holding.moving || !view.holding.shards.iter().eq(&read.shards) {
-            return Err(moved());
+        let view = self.reading(SERVING_WAIT).await?;
+        if let Some(shard) = read.shards.iter().find(|shard| !view.held.contains(shard)) {
+            return Err(Error::unavailable(format!(
+                "it does not hold shard {shard}"
+            )));
         }
         let dropped = || Error::new(ErrorKind::NotFound, "the collection has just been dropped");
         let rows = view
@@ -87,9 +97,22 @@ impl Worker {
             .get(&read.collection)
             .ok_or_else(dropped)?
             .clone();
-        let result = blocking(move || work(&rows)).await?;
-        // A move that began meanwhile may have taken rows away under the read.
-        let unmoved = Arc::ptr_eq(&view.holding, &self.view.borrow().holding);
-        unmoved.then_some(result).ok_or_else(moved)
+        // A fetch names its points, so the other shards are no hindrance to it.
+        let has_others =
+            read.shards.len() < view.held.len() && !matches!(read.what, Some(What::Fetch(_)));
+        let only = has_others.then(|| Shards {
+            count: view.catalog.shards,
+            wanted: read.shards.iter().copied().collect(),
+        });
+        drop(view);
+        blocking(move || match only {
+            Some(shards) => work(&rows.only(&Arc::new(shards))),
+            None => work(&rows),
+        })
+        .await
     }
+}
+
+pub(super) fn ring_error(fault: sheaf_collective::Error) -> Error {
+    Error::unavailable(format!("worker {fault}"))
 }

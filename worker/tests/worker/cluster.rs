@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use object_store::memory::InMemory;
+use futures::TryStreamExt;
+use object_store::{ObjectStore, memory::InMemory};
 use prometheus::Registry;
 use sheaf_api::Backend;
 use sheaf_collective::MemoryTransport;
 use sheaf_core::*;
-use sheaf_store::Log;
-use sheaf_worker::{Clock, Config, Hardware, Surroundings, Worker};
+use sheaf_store::Store;
+use sheaf_worker::{Clock, Config, Hardware, Settings, Surroundings, Worker};
 use tempfile::TempDir;
+use tokio::time::Instant;
 
 use crate::{
     network::{Link, Network},
@@ -21,6 +23,8 @@ pub const SPEC: VectorSpec = VectorSpec {
     dimensions: 4,
     metric: Metric::Euclid,
 };
+/// The first second of 2030.
+pub const START_SECONDS: u64 = 1_893_456_000;
 pub const SHARDS: u32 = 12;
 pub const EVERYTHING: Include = Include {
     vector: true,
@@ -38,11 +42,13 @@ pub struct Cluster {
     pub processes: BTreeMap<usize, Process>,
     pub memory_bytes: u64,
     pub clock_rates: Vec<f64>,
+    pub settings: Settings,
     pub bucket: Arc<InMemory>,
     network: Arc<Network>,
     ring: Arc<MemoryTransport>,
     cache: TempDir,
     starts: usize,
+    born: Instant,
 }
 
 impl Cluster {
@@ -51,11 +57,13 @@ impl Cluster {
             processes: BTreeMap::new(),
             memory_bytes: 1 << 30,
             clock_rates: vec![1.0],
+            settings: Settings::default(),
             bucket: Arc::default(),
             network: Arc::default(),
             ring: Arc::default(),
             cache: TempDir::new().unwrap(),
             starts: 0,
+            born: Instant::now(),
         }
     }
 
@@ -77,12 +85,16 @@ impl Cluster {
             address: address.clone(),
             declared: Some((DOCS.into(), SPEC)),
             cache_dir: self.cache.path().into(),
+            settings: self.settings.clone(),
         };
         let surroundings = Surroundings {
-            log: Log::new(store.clone(), "s3://test".into()),
+            store: Store::new(store.clone(), "s3://test".into()),
+            seed: self.starts as u64,
+            spawner: Arc::new(|task| drop(tokio::spawn(task))),
             peers: self.network.clone(),
             transport: self.ring.clone(),
-            clock: Clock::with_rate(self.clock_rates[number % self.clock_rates.len()]),
+            clock: Clock::with_rate(self.clock_rates[number % self.clock_rates.len()])
+                .at_unix_seconds(START_SECONDS + self.born.elapsed().as_secs()),
         };
         let (hardware, registry) = (Hardware::cpu(Some(self.memory_bytes)), Registry::new());
         let worker = Worker::start(config, hardware, surroundings, &registry).unwrap();
@@ -148,8 +160,72 @@ impl Cluster {
         self.delay_store(number, latency / 2, latency / 2);
     }
 
-    pub fn log(&self) -> Log {
-        Log::new(self.bucket.clone(), "s3://test".into())
+    pub fn store(&self) -> Store {
+        Store::new(self.bucket.clone(), "s3://test".into())
+    }
+
+    pub async fn last_slot(&self) -> u64 {
+        self.store().last_slot(0).await.unwrap()
+    }
+
+    /// The objects whose keys start with `prefix`, in order, with their sizes.
+    pub async fn objects(&self, prefix: &str) -> Vec<(String, u64)> {
+        let listed: Vec<_> = self.bucket.list(None).try_collect().await.unwrap();
+        let listed = listed
+            .into_iter()
+            .map(|object| (object.location.to_string(), object.size));
+        listed.filter(|(key, _)| key.starts_with(prefix)).collect()
+    }
+
+    /// Makes the store refuse a worker's writes to keys that start with `prefix`, with a reason.
+    pub fn refuse_writes(&self, number: usize, refusal: Option<(&'static str, &'static str)>) {
+        *self.processes[&number].store.refusal.lock() = refusal;
+    }
+
+    /// Makes garbage go at once.
+    pub fn without_retention(mut self) -> Self {
+        self.settings.upkeep.retention = Duration::ZERO;
+        self.settings.upkeep.grace = Duration::ZERO;
+        self
+    }
+
+    /// Starts the workers of `rings`, and gives each ring every shard.
+    pub async fn with_rings(mut self, rings: &[&[usize]]) -> Self {
+        for &number in rings.concat().iter() {
+            self.start(number).joined().await.unwrap();
+        }
+        let mut whole = layout(1, &[]);
+        for (replica, ring) in (0..).zip(rings) {
+            let holders = layout(1, ring).holders.into_iter();
+            whole
+                .holders
+                .extend(holders.map(|holder| Holder { replica, ..holder }));
+        }
+        self.worker(rings[0][0])
+            .propose_layout(whole)
+            .await
+            .unwrap();
+        for process in self.processes.values() {
+            process.worker.ready(1).await.unwrap();
+        }
+        self
+    }
+
+    pub fn worker(&self, number: usize) -> &Arc<Worker> {
+        &self.processes[&number].worker
+    }
+
+    /// Every point of `DOCS` by way of a query, which must agree with the count.
+    pub async fn all_points(&self, asker: usize) -> Vec<Point> {
+        let answer = self
+            .via(asker)
+            .query(DOCS, vec![near([0.0; 4], 10_000)])
+            .await
+            .unwrap();
+        let mut found = Vec::from_iter(answer.concat().into_iter().map(|scored| scored.point));
+        found.sort_by_key(|point| point.id);
+        assert_eq!(self.via(asker).count(DOCS).await, Ok(found.len() as u64));
+        found
     }
 
     /// The value of one of a worker's counters or gauges.
@@ -200,6 +276,11 @@ pub fn points(ids: impl IntoIterator<Item = u64>, version: u64) -> Points {
             .unwrap();
     }
     points
+}
+
+/// What [`Cluster::all_points`] gives after an upsert of [`points`].
+pub fn listed(ids: impl IntoIterator<Item = u64>, version: u64) -> Vec<Point> {
+    ids.into_iter().map(|id| point(id, version)).collect()
 }
 
 pub fn ids(ids: impl IntoIterator<Item = u64>) -> Vec<PointId> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use prost::Message;
 use sheaf_core::*;
 use sheaf_proto::v1::{Entry, Operation};
-use sheaf_store::Record;
 use tokio::time::{sleep, timeout};
 
 use crate::{cluster::*, network::Link};
@@ -137,8 +136,8 @@ async fn a_worker_that_nobody_can_reach_tries_ever_less_often() {
     cluster.set_link(1, Link::Refused);
     let before = cluster.via(0).delete(DOCS, ids([1])).await.unwrap();
     sleep(Duration::from_secs(300)).await;
-    let entries = cluster.log().last_slot().await.unwrap() - before;
-    assert!((20..40).contains(&entries), "{entries}");
+    let entries = cluster.last_slot().await - before;
+    assert!((30..60).contains(&entries), "{entries}");
 
     cluster.set_link(1, Link::Up);
     sleep(Duration::from_secs(32)).await;
@@ -161,6 +160,7 @@ async fn a_write_whose_reply_is_lost_is_not_sent_again() {
     assert_eq!(cluster.metric(1, "sheaf_worker_committed_bytes_total"), 0.0);
 
     // The primary that went quiet is marked out, joins again, and has the write once.
+    sleep(Duration::from_millis(10)).await;
     cluster.set_link(0, Link::Up);
     sleep(Duration::from_secs(5)).await;
     assert_eq!(cluster.metric(1, "sheaf_worker_primary"), 1.0);
@@ -186,9 +186,9 @@ async fn a_replaced_process_leaves_its_name_to_its_successor() {
     let mut cluster = Cluster::new().with_workers(2).await;
     let replaced = cluster.processes[&1].worker.clone();
     cluster.start(1).ready(1).await.unwrap();
-    let before = cluster.log().last_slot().await;
+    let before = cluster.last_slot().await;
     sleep(Duration::from_secs(20)).await;
-    assert_eq!(cluster.log().last_slot().await, before);
+    assert_eq!(cluster.last_slot().await, before);
     assert_eq!(
         replaced.readiness().unwrap_err(),
         "it has not joined the index"
@@ -214,13 +214,16 @@ async fn a_store_outage_stops_reads_at_once_and_readiness_only_later() {
 #[tokio::test(start_paused = true)]
 async fn an_entry_of_an_unknown_kind_halts_the_worker_and_is_never_skipped() {
     let mut cluster = Cluster::new().with_workers(1).await;
-    let slot = cluster.log().last_slot().await.unwrap() + 1;
+    let slot = cluster.last_slot().await + 1;
     let entry = Entry {
         operations: vec![Operation { kind: None }],
     };
     cluster
-        .log()
-        .commit(slot, &Record::new(entry.encode_to_vec().into()))
+        .store()
+        .commit(
+            slot,
+            &cluster.store().record(2, entry.encode_to_vec().into()),
+        )
         .await
         .unwrap();
 
@@ -234,9 +237,12 @@ async fn an_entry_of_an_unknown_kind_halts_the_worker_and_is_never_skipped() {
     cluster.kill(0);
     let worker = cluster.start(0);
     for error in [write, worker.joined().await.unwrap_err()] {
-        assert!(error.message.contains(&cluster.log().name(slot)), "{error}");
+        assert!(
+            error.message.contains(&cluster.store().slot_name(slot)),
+            "{error}"
+        );
         assert!(error.message.contains("does not know"), "{error}");
     }
     assert!(worker.report().faulty);
-    assert_eq!(cluster.log().last_slot().await, Ok(slot));
+    assert_eq!(cluster.last_slot().await, slot);
 }

@@ -5,7 +5,7 @@ use std::{net::Ipv4Addr, sync::Arc};
 use futures::{FutureExt, future::join_all};
 use object_store::memory::InMemory;
 use prometheus::Registry;
-use sheaf_store::Log;
+use sheaf_store::Store;
 use sheaf_worker::{Hardware, grpc::Launch};
 use tokio::{net::TcpListener, task::yield_now};
 
@@ -14,7 +14,7 @@ use crate::cluster::*;
 #[tokio::test]
 async fn clients_that_leave_at_once_fail_nobody_else() {
     let (log, cache) = (
-        Log::new(Arc::new(InMemory::new()), "memory".into()),
+        Store::new(Arc::new(InMemory::new()), "memory".into()),
         tempfile::tempdir().unwrap(),
     );
     let mut workers = Vec::new();
@@ -26,7 +26,8 @@ async fn clients_that_leave_at_once_fail_nobody_else() {
             declared: Some((DOCS.into(), SPEC)),
             cache_dir: cache.path().into(),
             hardware: Hardware::cpu(None),
-            log: log.clone(),
+            settings: Default::default(),
+            store: log.clone(),
         };
         workers.push(launch.start(&Registry::new()).unwrap());
         workers[number].joined().await.unwrap();

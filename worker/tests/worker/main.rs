@@ -1,11 +1,16 @@
 //! Whole clusters of real workers, on a network, a store and a clock that the test controls.
 
-mod chaos;
 mod cluster;
 mod failures;
+mod folklore;
 mod format;
 mod grpc;
+mod moves;
 mod network;
+mod owners;
 mod queries;
+mod replicas;
+mod snapshots;
 mod store;
+mod upkeep;
 mod writes;

@@ -13,12 +13,18 @@ pub struct Distant {
     bucket: Arc<InMemory>,
     /// Before a request takes effect, and after.
     pub delays: Mutex<(Duration, Duration)>,
+    /// The start of the keys that cannot be written, and the reason given.
+    pub refusal: Mutex<Option<(&'static str, &'static str)>>,
 }
 
 impl Distant {
     pub fn new(bucket: Arc<InMemory>) -> Self {
-        let delays = Mutex::default();
-        Self { bucket, delays }
+        let (delays, refusal) = Default::default();
+        Self {
+            bucket,
+            delays,
+            refusal,
+        }
     }
 
     async fn delayed<T>(&self, request: impl Future<Output = T>) -> T {
@@ -39,6 +45,13 @@ impl fmt::Display for Distant {
 #[async_trait]
 impl ObjectStore for Distant {
     async fn put_opts(&self, key: &Path, body: PutPayload, how: PutOptions) -> Result<PutResult> {
+        let refusal = *self.refusal.lock();
+        if let Some((_, why)) = refusal.filter(|(prefix, _)| key.as_ref().starts_with(prefix)) {
+            return Err(Error::Generic {
+                store: "test",
+                source: why.into(),
+            });
+        }
         self.delayed(self.bucket.put_opts(key, body, how)).await
     }
 
@@ -60,9 +73,9 @@ impl ObjectStore for Distant {
 
     fn delete_stream(
         &self,
-        _: BoxStream<'static, Result<Path>>,
+        keys: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        panic!("a worker deletes nothing")
+        self.bucket.delete_stream(keys)
     }
 
     async fn list_with_delimiter(&self, _: Option<&Path>) -> Result<ListResult> {

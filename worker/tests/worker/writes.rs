@@ -13,7 +13,7 @@ use crate::cluster::*;
 async fn waiting_writes_share_an_entry_and_do_not_wait_for_leases() {
     let cluster = Cluster::new().with_workers(3).await;
     cluster.set_store_latency(0, Duration::from_millis(50));
-    let (start, before) = (Instant::now(), cluster.log().last_slot().await.unwrap());
+    let (start, before) = (Instant::now(), cluster.last_slot().await);
     let write = |id: u64| {
         let index = cluster.via(id as usize % 3);
         async move { index.upsert(DOCS, points([id], 0)).await.unwrap() }
@@ -65,7 +65,7 @@ async fn a_dropped_collection_stays_dropped_and_its_successor_starts_empty() {
         Error::new(ErrorKind::Conflict, "Collection `docs` already exists!")
     );
     index.upsert(DOCS, points(100..110, 0)).await.unwrap();
-    // A move replays the log, the old collection's points included.
+    // A move reads the tail, the old collection's points included.
     cluster.lay_out(&[1, 0]).await;
     assert_eq!(index.count(DOCS).await, Ok(10));
 }
@@ -84,10 +84,10 @@ async fn points_of_another_dimension_never_reach_the_log() {
         )
         .await
         .unwrap();
-    let before = cluster.log().last_slot().await;
+    let before = cluster.last_slot().await;
     let error = index.upsert("wide", points(0..2, 0)).await.unwrap_err();
     assert!(error.message.contains("expected dim: 8, got 4"), "{error}");
-    assert_eq!(cluster.log().last_slot().await, before);
+    assert_eq!(cluster.last_slot().await, before);
 }
 
 #[tokio::test(start_paused = true)]
@@ -114,6 +114,7 @@ async fn a_layout_must_follow_the_one_in_force_and_keep_its_number_of_shards() {
         assert_eq!(worker.propose_layout(layout).await.unwrap_err().kind, kind);
     }
     worker.propose_layout(alone(2, SHARDS)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(
         worker.readiness().unwrap_err(),
         "it has no place in the layout"

@@ -3,16 +3,21 @@
 //! One function both admits an operation and applies it. The primary runs it before it commits,
 //! so every holder that runs it afterwards gets the same result, and never a refusal.
 
+mod seats;
+mod stored;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use prost::Message;
+pub(crate) use seats::{Seat, ShardSet};
 use sheaf_core::{
     Error, ErrorKind, Layout, Result, VectorSpec,
     limits::{MAX_COLLECTIONS, check_collection_name},
 };
-use sheaf_proto::v1::{CreateCollection, Member, Operation, operation::Kind};
+use sheaf_proto::v1::{CreateCollection, Entry, Load, Operation, operation::Kind};
 
 /// An operation's place in the log. A collection is known by the stamp of its creation, so that
 /// one of the same name, created later, shares nothing with it.
@@ -34,19 +39,60 @@ pub(crate) struct Listed {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
-    /// In the order of joining. The first is the primary.
-    pub members: Vec<Member>,
+    /// The format that the log has switched to; 0 while it is in the first.
+    switched_format: u32,
+    /// The members, in the order of joining. The first is the primary.
+    pub seats: Vec<Seat>,
     pub layout: Option<Arc<Layout>>,
+    /// The number of shards; 0 until a layout has fixed it.
+    pub shards: u32,
+    /// The last change to `seats` or `layout`.
+    pub arranged: Stamp,
     pub collections: BTreeMap<String, Listed>,
     /// Collections that a manifest has declared, and which are therefore not created again.
     pub declared: BTreeSet<String>,
     /// Collections, and the URLs that have been loaded into them.
     pub loaded_sources: BTreeSet<(String, String)>,
-    /// Whether any point was ever written. Until then a shard moves for free.
-    pub written: bool,
+    /// The sum of [`logged_bytes`] over the log.
+    pub logged_bytes: u64,
+    /// The highest identity that a member has joined under.
+    pub identity: u64,
+    /// The number of the last bulk load.
+    pub last_load: u64,
+}
+
+/// Whether `operation` changes what clients read. The others leave no reader with a stale answer: a
+/// worker on an old layout, or an old list of members, refuses a query or fails it.
+pub(crate) fn is_for_clients(operation: &Operation) -> bool {
+    use Kind::{CreateCollection, Delete, DropCollection, Load, Upsert};
+    matches!(
+        operation.kind,
+        Some(CreateCollection(_) | DropCollection(_) | Upsert(_) | Delete(_) | Load(_))
+    )
+}
+
+/// The size of a client's write, wherever its points lie.
+pub(crate) fn written_bytes(operation: &Operation) -> u64 {
+    match &operation.kind {
+        Some(Kind::Load(load)) => load.segment.as_ref().map_or(0, |segment| segment.bytes),
+        _ if is_for_clients(operation) => operation.encoded_len() as u64,
+        _ => 0,
+    }
+}
+
+/// What `entry` leaves for a checkpoint to do.
+pub(crate) fn logged_bytes(entry: &Entry) -> u64 {
+    entry.operations.iter().map(written_bytes).sum()
 }
 
 impl Catalog {
+    /// Applies the committed `entry` of `slot`, or a part of it, if the whole has `logged_bytes`.
+    pub fn apply_entry(&mut self, slot: u64, entry: &Entry, logged_bytes: u64) -> Result<()> {
+        self.logged_bytes += logged_bytes;
+        let mut operations = entry.operations.iter().enumerate();
+        operations.try_for_each(|(index, operation)| self.apply(stamp(slot, index), operation))
+    }
+
     /// Applies `operation`, or refuses it and changes nothing.
     pub fn apply(&mut self, stamp: Stamp, operation: &Operation) -> Result<()> {
         let Some(kind) = &operation.kind else {
@@ -55,37 +101,37 @@ impl Catalog {
             ));
         };
         match kind {
-            Kind::Join(member) => {
-                self.members.retain(|other| other.worker != member.worker);
-                self.members.push(member.clone());
-            }
-            Kind::MarkOut(out) => {
-                let at = self
-                    .members
-                    .iter()
-                    .position(|m| m.incarnation == out.incarnation);
-                self.members
-                    .remove(at.ok_or_else(|| conflict("it is not a member".into()))?);
-            }
-            Kind::SetLayout(layout) => self.set_layout(layout.clone().try_into()?)?,
+            Kind::Join(member) => self.join(stamp, member)?,
+            Kind::MarkOut(out) => self.mark_out(stamp, out.incarnation)?,
+            Kind::Serve(serve) => self.serve(stamp, serve)?,
+            Kind::SetLayout(layout) => self.set_layout(stamp, layout.clone().try_into()?)?,
+            Kind::SetFormat(format) => self.set_format(format.version)?,
             Kind::CreateCollection(create) => self.create(stamp, create)?,
             Kind::DropCollection(drop) => {
                 self.collection(&drop.name)?;
                 self.collections.remove(&drop.name);
             }
-            Kind::Upsert(upsert) => {
-                self.layout()?;
-                self.collection(&upsert.collection)?;
-                self.written = true;
-            }
-            Kind::Delete(delete) => {
-                self.layout()?;
-                self.collection(&delete.collection)?;
-            }
+            Kind::Upsert(upsert) => _ = self.writable(&upsert.collection)?,
+            Kind::Delete(delete) => _ = self.writable(&delete.collection)?,
+            Kind::Load(load) => self.load(load)?,
             Kind::SourceLoaded(source) => {
                 self.loaded_sources
                     .insert((source.collection.clone(), source.url.clone()));
             }
+        }
+        Ok(())
+    }
+
+    /// The format that entries are written in.
+    pub fn format(&self) -> u32 {
+        self.switched_format.max(1)
+    }
+
+    /// Refuses what format 1 lacks, while a member reads no other.
+    pub fn needs_format_2(&self) -> Result<()> {
+        if self.format() < 2 {
+            let message = "a worker of an older release is a member, and reads only format 1";
+            return Err(Error::unavailable(message));
         }
         Ok(())
     }
@@ -106,14 +152,13 @@ impl Catalog {
         layout.ok_or_else(|| Error::unavailable("the index has no layout yet"))
     }
 
-    /// The process that now goes by the name `worker`.
-    pub fn member(&self, worker: &str) -> Option<&Member> {
-        self.members.iter().find(|member| member.worker == worker)
+    fn writable(&self, collection: &str) -> Result<Listed> {
+        self.layout()?;
+        self.collection(collection)
     }
 
-    fn set_layout(&mut self, layout: Layout) -> Result<()> {
-        let before = self.layout.as_deref();
-        let epoch = before.map_or(0, |before| before.epoch);
+    fn set_layout(&mut self, stamp: Stamp, layout: Layout) -> Result<()> {
+        let epoch = self.layout.as_ref().map_or(0, |before| before.epoch);
         if layout.epoch != epoch + 1 {
             let message = format!(
                 "a layout of epoch {} cannot follow epoch {epoch}",
@@ -121,13 +166,30 @@ impl Catalog {
             );
             return Err(conflict(message));
         }
-        if let Some(before) = before.filter(|before| before.shards != layout.shards) {
+        if self.shards != 0 && self.shards != layout.shards {
             return Err(Error::invalid(format!(
                 "the stored index has {} shards, which cannot change to {}",
-                before.shards, layout.shards
+                self.shards, layout.shards
             )));
         }
-        self.layout = Some(Arc::new(layout));
+        (self.shards, self.layout) = (layout.shards, Some(Arc::new(layout)));
+        self.rearranged(stamp);
+        Ok(())
+    }
+
+    fn load(&mut self, load: &Load) -> Result<()> {
+        self.needs_format_2()?;
+        let spec = self.writable(&load.collection)?.spec;
+        if load.spec != Some(spec.into()) {
+            return Err(Error::invalid(
+                "the collection was replaced during the load",
+            ));
+        }
+        // Garbage collection takes the segments of numbers that have been passed.
+        if load.number <= self.last_load {
+            return Err(conflict("another load came first".into()));
+        }
+        self.last_load = load.number;
         Ok(())
     }
 

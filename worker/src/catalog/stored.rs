@@ -1,0 +1,77 @@
+//! The catalog as a checkpoint holds it.
+
+use std::sync::Arc;
+
+use sheaf_core::{Layout, Result};
+use sheaf_proto::v1;
+use sheaf_store::Checkpoint;
+
+use super::{Catalog, Listed, Seat, stamp};
+
+impl Catalog {
+    pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
+        let stored = checkpoint.state.catalog.clone().unwrap_or_default();
+        let seats = stored.seats.into_iter().map(|seat| Seat {
+            member: seat.member.unwrap_or_default(),
+            joined_slot: seat.joined_slot,
+            serves: Arc::new(seat.serves.into_iter().collect()),
+        });
+        let collections = stored.collections.into_iter().map(|listed| {
+            let (stamp, spec) = (listed.stamp, listed.spec.unwrap_or_default().try_into()?);
+            Ok((listed.name, Listed { stamp, spec }))
+        });
+        let sources = stored.loaded_sources.into_iter();
+        Ok(Self {
+            switched_format: stored.format,
+            seats: seats.collect(),
+            layout: stored
+                .layout
+                .map(Layout::try_from)
+                .transpose()?
+                .map(Arc::new),
+            shards: stored.shards,
+            arranged: stamp(checkpoint.slot(), 0),
+            collections: collections.collect::<Result<_>>()?,
+            declared: stored.declared.into_iter().collect(),
+            loaded_sources: sources
+                .map(|source| (source.collection, source.url))
+                .collect(),
+            logged_bytes: stored.logged_bytes,
+            identity: stored.identity,
+            last_load: stored.last_load,
+        })
+    }
+}
+
+impl From<Catalog> for v1::Catalog {
+    fn from(catalog: Catalog) -> Self {
+        let format = catalog.format();
+        let seats = catalog.seats.into_iter().map(|seat| v1::Seat {
+            member: Some(seat.member),
+            joined_slot: seat.joined_slot,
+            serves: seat.serves.iter().copied().collect(),
+        });
+        let collections = catalog.collections.into_iter();
+        let collections = collections.map(|(name, Listed { stamp, spec })| v1::Listed {
+            name,
+            stamp,
+            spec: Some(spec.into()),
+        });
+        let sources = catalog.loaded_sources.into_iter();
+        let sources = sources.map(|(collection, url)| v1::SourceLoaded { collection, url });
+        Self {
+            format,
+            seats: seats.collect(),
+            layout: catalog
+                .layout
+                .map(|layout| Arc::unwrap_or_clone(layout).into()),
+            shards: catalog.shards,
+            collections: collections.collect(),
+            declared: catalog.declared.into_iter().collect(),
+            loaded_sources: sources.collect(),
+            logged_bytes: catalog.logged_bytes,
+            identity: catalog.identity,
+            last_load: catalog.last_load,
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Trying a read on other workers when one fails. Only when nobody is left does the client hear of it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use sheaf_core::{Error, ErrorKind, Result, ShardId};
+use sheaf_proto::v1::{Member, Read, peer_reply::Reply, peer_request::Call, read::What};
+
+use super::route::{Stop, route};
+use crate::{
+    Worker,
+    catalog::Listed,
+    peers::blame,
+    view::{SERVING_WAIT, View},
+};
+
+const MAX_ATTEMPTS: usize = 24;
+/// How long a read that has no route waits for one, as when a worker is about to join again.
+const ROUTE_WAIT: Duration = Duration::from_secs(1);
+/// The silence after which a read turns to another holder.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The silence after which it gives up on the only one.
+const LAST_PATIENCE: Duration = Duration::from_secs(8);
+
+/// One attempt at a read.
+pub(super) struct Plan {
+    pub stops: Vec<Stop>,
+    /// The asker's place in the log.
+    pub position: u64,
+    pub epoch: u64,
+    pub shard_count: u32,
+}
+
+/// A failed attempt.
+pub(super) struct Failed {
+    error: Error,
+    /// Whose answer it was; `None` if no other worker would do better.
+    member: Option<Member>,
+    /// Whether that worker is certainly at fault. One that answers may only be next to the fault.
+    unreachable: bool,
+}
+
+impl Failed {
+    /// `member` answered with `error`.
+    pub fn answer(member: &Member, error: Error) -> Self {
+        let may_differ = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Internal);
+        Self {
+            member: may_differ.then(|| member.clone()),
+            error,
+            unreachable: false,
+        }
+    }
+}
+
+impl From<Error> for Failed {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            member: None,
+            unreachable: false,
+        }
+    }
+}
+
+impl Plan {
+    pub fn read(&self, stop: &Stop, listed: Listed, what: What) -> Read {
+        Read {
+            position: self.position,
+            collection: listed.stamp,
+            shards: stop.shards.clone(),
+            what: Some(what),
+            has_alternative: stop.has_alternative,
+        }
+    }
+}
+
+impl Worker {
+    /// Runs `attempt` on routes over `wanted`, which is given the number of shards, until one works.
+    pub(super) async fn routed<T, F>(
+        self: &Arc<Self>,
+        wanted: impl Fn(u32) -> Vec<ShardId>,
+        attempt: impl Fn(Arc<Plan>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
+        let (mut failed, mut last_error, mut tried_at) = (BTreeSet::new(), None, None);
+        // Holders that others can stand in for refuse at once. Only if all have is one waited for.
+        let (mut hasty, mut was_hasty) = (true, false);
+        for _ in 0..MAX_ATTEMPTS {
+            let view = self.reading(SERVING_WAIT).await?;
+            let (arranged, wanted) = (view.catalog.arranged, wanted(view.catalog.shards));
+            let plan = self.plan(view, &wanted, &failed, hasty);
+            let plan = match plan {
+                Ok(plan) => Arc::new(plan),
+                Err(no_route) => {
+                    if hasty && was_hasty {
+                        hasty = false;
+                    } else if !self
+                        .is_rearranged(tried_at.take().unwrap_or(arranged), ROUTE_WAIT)
+                        .await
+                    {
+                        return Err(last_error.unwrap_or(no_route));
+                    } else {
+                        last_error = None;
+                    }
+                    failed.clear();
+                    continue;
+                }
+            };
+            let failure = match attempt(plan.clone()).await {
+                Ok(answer) => return Ok(answer),
+                Err(Failed {
+                    error,
+                    member: None,
+                    ..
+                }) => return Err(error),
+                Err(failure) => failure,
+            };
+            self.metrics.read_retries.inc();
+            tried_at.get_or_insert(arranged);
+            was_hasty |= plan.stops.iter().any(|stop| stop.has_alternative);
+            for suspect in self.suspects(&plan, &failure).await {
+                self.shun(&suspect);
+                failed.insert(suspect.incarnation);
+            }
+            last_error = Some(failure.error);
+        }
+        Err(last_error.unwrap_or_else(|| Error::unavailable("the workers keep changing")))
+    }
+
+    fn plan(
+        &self,
+        view: View,
+        wanted: &[ShardId],
+        failed: &BTreeSet<u64>,
+        hasty: bool,
+    ) -> Result<Plan> {
+        let avoiding = |avoided: &_| route(&view.catalog, &self.me.worker, wanted, avoided);
+        let stops = avoiding(&(&self.contacts.shunned() | failed));
+        let mut stops = stops.or_else(|_| avoiding(failed))?;
+        stops
+            .iter_mut()
+            .for_each(|stop| stop.has_alternative &= hasty);
+        Ok(Plan {
+            stops,
+            position: view.position,
+            epoch: view.catalog.layout()?.epoch,
+            shard_count: view.catalog.shards,
+        })
+    }
+
+    /// Whom the next attempt should do without.
+    async fn suspects(self: &Arc<Self>, plan: &Plan, failure: &Failed) -> Vec<Member> {
+        let mut silent = Vec::new();
+        if !failure.unreachable {
+            let pings = Vec::from_iter(plan.stops.iter().map(|stop| self.ping(&stop.member)));
+            let answers = plan.stops.iter().zip(join_all(pings).await);
+            silent.extend(
+                answers
+                    .filter(|(_, room)| room.is_none())
+                    .map(|(stop, _)| stop.member.clone()),
+            );
+        }
+        if silent.is_empty() {
+            silent.extend(failure.member.clone());
+        }
+        silent
+    }
+
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        member: &Member,
+        read: Read,
+    ) -> Result<Reply, Failed> {
+        let patience = if read.has_alternative {
+            PATIENCE
+        } else {
+            LAST_PATIENCE
+        };
+        match self
+            .call_while_alive(member, Call::Read(read), patience)
+            .await
+        {
+            Ok(answer) => answer.map_err(|error| Failed::answer(member, blame(member, error))),
+            Err(error) => Err(Failed {
+                error: error.naming(member),
+                member: Some(member.clone()),
+                unreachable: true,
+            }),
+        }
+    }
+}

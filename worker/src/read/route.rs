@@ -1,0 +1,91 @@
+//! Who answers for which shard. A route covers each wanted shard exactly once.
+
+use std::collections::BTreeSet;
+
+use sheaf_core::{Error, Result, ShardId};
+use sheaf_proto::v1::Member;
+
+use crate::catalog::{Catalog, Seat};
+
+/// One worker's share of a read.
+#[derive(Debug)]
+pub(super) struct Stop {
+    pub member: Member,
+    /// Ascending.
+    pub shards: Vec<ShardId>,
+    /// Whether others could answer for all of them.
+    pub has_alternative: bool,
+}
+
+/// A route over `wanted` that keeps away from `avoided`: a whole ring if there is one, that of
+/// `asker` first, and otherwise members of any.
+pub(super) fn route(
+    catalog: &Catalog,
+    asker: &str,
+    wanted: &[ShardId],
+    avoided: &BTreeSet<u64>,
+) -> Result<Vec<Stop>> {
+    let layout = catalog.layout()?;
+    let usable = |seat: &&Seat| !avoided.contains(&seat.member.incarnation);
+    let mut servers = vec![0; catalog.shards as usize];
+    for &shard in catalog
+        .seats
+        .iter()
+        .filter(usable)
+        .flat_map(|seat| &*seat.serves)
+    {
+        servers[shard as usize] += 1;
+    }
+    if let Some(&shard) = wanted.iter().find(|&&shard| servers[shard as usize] == 0) {
+        return Err(unserved(catalog, shard));
+    }
+
+    let cover = |offers: &mut dyn Iterator<Item = (&Seat, &BTreeSet<ShardId>)>| {
+        let (mut open, mut stops) = (wanted.to_vec(), Vec::new());
+        for (seat, offered) in offers {
+            let taken =
+                |shard: &mut ShardId| offered.contains(shard) && seat.serves.contains(shard);
+            let shards = Vec::from_iter(open.extract_if(.., taken));
+            if !shards.is_empty() {
+                stops.push(Stop {
+                    member: seat.member.clone(),
+                    has_alternative: shards.iter().all(|&shard| servers[shard as usize] > 1),
+                    shards,
+                });
+            }
+        }
+        (stops, open.is_empty())
+    };
+    let (own, replicas) = (
+        layout.holder(asker).map_or(0, |h| h.replica),
+        layout.replicas(),
+    );
+    for replica in (own..replicas).chain(0..own) {
+        let mut ring = layout.ring(replica).filter_map(|holder| {
+            Some((
+                catalog.seat_of(&holder.worker).filter(usable)?,
+                &holder.shards,
+            ))
+        });
+        if let (stops, true) = cover(&mut ring) {
+            return Ok(stops);
+        }
+    }
+    let seats = catalog.seats.iter().filter(usable);
+    Ok(cover(&mut seats.map(|seat| (seat, &*seat.serves))).0)
+}
+
+/// Names the workers that should serve `shard`.
+fn unserved(catalog: &Catalog, shard: ShardId) -> Error {
+    let holders = catalog.layout.iter().flat_map(|layout| &layout.holders);
+    let reasons = holders.filter(|h| h.shards.contains(&shard)).map(|holder| {
+        let (worker, shards) = (&holder.worker, holder.shards.len());
+        let state = match catalog.seat_of(worker) {
+            None => "is missing",
+            Some(seat) if seat.serves.contains(&shard) => "does not answer",
+            Some(_) => "is still loading them",
+        };
+        format!("worker {worker}, which holds {shards} shards, {state}")
+    });
+    Error::unavailable(Vec::from_iter(reasons).join("; "))
+}

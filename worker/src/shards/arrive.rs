@@ -1,0 +1,190 @@
+//! Loading shards: from the last checkpoint's segments, and then from the log's tail.
+//!
+//! They are built beside the rows that answer, and join them at the worker's own position (rule 9).
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, future::try_join, stream::BoxStream};
+use sheaf_core::{Result, ShardId};
+use sheaf_index::Collection;
+use sheaf_store::{Checkpoint, Row, blocking};
+
+use crate::{
+    Worker,
+    catalog::{Catalog, ShardSet},
+    fold::fold,
+    log::{RENEWAL, write_rows},
+    view::{Bodies, View, note_fault},
+};
+
+/// Rows are written to the cache in pieces of this size, while the next piece is fetched.
+const PIECE_BYTES: usize = 32 << 20;
+/// Passes over the tail beside new entries, each shorter than the last, before one holds them up.
+const MAX_OPEN_PASSES: usize = 16;
+/// So few entries are fetched at once, so a further pass would be no shorter.
+const SHORT_GAP: u64 = 8;
+/// The longest pause between tries. Each may read all the shards again.
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
+/// Shards on their way in.
+struct Arrival {
+    shards: ShardSet,
+    bodies: Arc<Bodies>,
+    /// The last slot that `bodies` hold.
+    position: u64,
+}
+
+impl Worker {
+    pub(crate) async fn take_shards(self: Arc<Self>) {
+        let mut pause = RENEWAL;
+        loop {
+            // Layouts that a starting worker replays are history: only the last is worth moving for.
+            let due = |view: &View| {
+                let lacks = !view.catalog.assigned(&self.me.worker).is_subset(&view.held);
+                view.lease_until.is_some() && (lacks || view.move_fault.is_some())
+            };
+            let shards = self.lacking(&self.view.when(due).await);
+            let fault = self.take(Arc::new(shards)).await.err();
+            let failed = fault.is_some();
+            self.view.modify(|view| {
+                view.arriving = Arc::default();
+                note_fault(&mut view.move_fault, fault);
+            });
+            if failed {
+                self.clock.sleep(pause).await;
+            }
+            pause = if failed {
+                (2 * pause).min(MAX_PAUSE)
+            } else {
+                RENEWAL
+            };
+        }
+    }
+
+    fn lacking(&self, view: &View) -> BTreeSet<ShardId> {
+        view.catalog.assigned(&self.me.worker) - &view.held
+    }
+
+    async fn take(self: &Arc<Self>, shards: ShardSet) -> Result<()> {
+        let wanted = shards.clone();
+        let unwanted = |view: &View| view.catalog.assigned(&self.me.worker).is_disjoint(&wanted);
+        let mut arrival = tokio::select! {
+            biased;
+            _ = self.view.when(unwanted) => return Ok(()),
+            arrival = self.prepare(shards) => arrival?,
+        };
+        let turn = self.turn().await;
+        self.replay(&mut arrival).await?;
+        self.in_turn(turn, move |worker| {
+            let before = worker.view();
+            let bodies = before
+                .bodies
+                .iter()
+                .map(|(&stamp, body)| (stamp, Arc::new(body.joined(&arrival.bodies[&stamp]))));
+            let bodies = Arc::new(bodies.collect());
+            tracing::info!(shards = arrival.shards.len(), "has loaded shards");
+            worker.view.modify(|view| {
+                view.held = Arc::new(&*before.held | &*arrival.shards);
+                (view.bodies, view.arriving) = (bodies, Arc::default());
+            });
+            Ok(())
+        })
+        .await
+    }
+
+    /// Loads `shards` up to a position just behind the worker's.
+    async fn prepare(self: &Arc<Self>, shards: ShardSet) -> Result<Arrival> {
+        let checkpoint = self.store.last_checkpoint().await?;
+        self.reach(checkpoint.slot()).await?;
+        let mut arrival = Arrival {
+            shards,
+            bodies: Arc::default(),
+            position: checkpoint.slot(),
+        };
+        let catalog = self.view().catalog;
+        self.stage(&mut arrival, &catalog)?;
+        self.load_segments(&arrival, &checkpoint).await?;
+        // While others answer for them, there is time to get them onto the device.
+        let others = catalog
+            .seats
+            .iter()
+            .filter(|seat| !self.is_me(&seat.member));
+        let served = BTreeSet::from_iter(others.flat_map(|seat| &*seat.serves).copied());
+        if arrival.shards.is_subset(&served) {
+            for body in Vec::from_iter(arrival.bodies.values().cloned()) {
+                // What a full device refuses is searched where it lies, and tried again later.
+                while fold(body.clone()).await == Ok(true) {}
+            }
+        }
+        for _ in 0..MAX_OPEN_PASSES {
+            self.replay(&mut arrival).await?;
+            if self.position() <= arrival.position + SHORT_GAP {
+                break;
+            }
+        }
+        Ok(arrival)
+    }
+
+    /// Gives `arrival` a body for each collection of `catalog`, and no other.
+    fn stage(&self, arrival: &mut Arrival, catalog: &Catalog) -> Result<()> {
+        arrival.bodies = Arc::new(self.bodies_for(catalog, &arrival.bodies)?);
+        self.view
+            .modify(|view| view.arriving = arrival.bodies.clone());
+        Ok(())
+    }
+
+    async fn load_segments(&self, arrival: &Arrival, checkpoint: &Checkpoint) -> Result<()> {
+        for (&stamp, body) in arrival.bodies.iter() {
+            let points = self.store.read_points(checkpoint, stamp, &arrival.shards);
+            let mut points = points.fuse().boxed();
+            let mut piece = next_piece(&mut points).await?;
+            while !piece.is_empty() {
+                ((), piece) = try_join(load(body.clone(), piece), next_piece(&mut points)).await?;
+                self.check_cache()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings `arrival` to the position that the worker has now.
+    async fn replay(self: &Arc<Self>, arrival: &mut Arrival) -> Result<()> {
+        let View {
+            position, catalog, ..
+        } = self.view();
+        self.stage(arrival, &catalog)?;
+        while arrival.position < position {
+            let entries = self.read_back(arrival.position + 1..=position).await?;
+            let reached = arrival.position + entries.len() as u64;
+            let rows = self.rows_of(entries, &catalog, &arrival.shards).await?;
+            let bodies = arrival.bodies.clone();
+            blocking(move || write_rows(&bodies, rows)).await?;
+            arrival.position = reached;
+        }
+        Ok(())
+    }
+}
+
+/// Empty at the end of `points`.
+async fn next_piece(points: &mut BoxStream<'static, Result<Vec<Row>>>) -> Result<Vec<Row>> {
+    let (mut piece, mut bytes) = (Vec::new(), 0);
+    while bytes < PIECE_BYTES
+        && let Some(rows) = points.try_next().await?
+    {
+        let values = rows.iter().flat_map(|row| &row.values);
+        let sizes =
+            values.map(|values| size_of::<Row>() + values.vector.len() + values.payload.len());
+        bytes += sizes.sum::<usize>();
+        piece.extend(rows);
+    }
+    Ok(piece)
+}
+
+async fn load(body: Arc<Collection>, piece: Vec<Row>) -> Result<()> {
+    blocking(move || {
+        let rows = piece.into_iter().filter_map(|Row { id, values, .. }| {
+            values.map(|values| (id, values.vector, values.payload))
+        });
+        body.load(&Vec::from_iter(rows))
+    })
+    .await
+}
