@@ -1,8 +1,11 @@
 //! `sheaf`: the command line.
 
+mod client;
+mod lock;
 mod manifest;
 mod plan;
 mod serve;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -19,7 +22,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Runs the planner and the workers in one process, with no Kubernetes.
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
+    /// Takes, lists, deletes and restores snapshots.
+    Snapshot(snapshot::Args),
     /// Shows the placement that a manifest would get, or why it does not fit.
     Plan(plan::Args),
     /// Measures the code that serves.
@@ -39,7 +44,8 @@ enum Output {
 
 fn main() -> ExitCode {
     let done = match Cli::parse().command {
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(&args),
+        Command::Snapshot(args) => snapshot::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Bench(command) => command.run(),
     };

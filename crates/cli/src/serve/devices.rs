@@ -1,12 +1,15 @@
 //! How many workers to start, and on what.
 
 use anyhow::{Result, ensure};
-use sheaf_core::{limits::DEFAULT_SHARDS, memory::DeviceKind};
-use sheaf_crds::VectorIndex;
+use sheaf_core::{
+    limits::{DEFAULT_SHARDS, MAX_WORKERS},
+    memory::DeviceKind,
+};
+use sheaf_crds::VectorIndexSpec;
 use sheaf_placement::{Demand, DeviceChoice, Gpu, choose_device, choose_gpus, size_cpu_workers};
 use sheaf_worker::Hardware;
 
-use super::Device;
+use super::args::{Args, Device};
 
 /// With no manifest nothing is planned for: collections take memory as they grow.
 const UNPLANNED: Demand = Demand {
@@ -21,55 +24,66 @@ const UNPLANNED: Demand = Demand {
 pub struct Devices {
     pub demand: Demand,
     pub choice: DeviceChoice,
-    /// One to a worker.
-    pub hardware: Vec<Hardware>,
+    /// For each replica, one to a worker.
+    pub rings: Vec<Vec<Hardware>>,
 }
 
 impl Devices {
-    /// The flags `workers` and `device` override the manifest.
-    pub fn choose(
-        index: Option<&VectorIndex>,
-        workers: Option<u32>,
-        device: Option<Device>,
-    ) -> Result<Self> {
-        let spec = index.map(|index| &index.spec);
+    /// The flags override the manifest.
+    pub fn choose(args: &Args, spec: Option<&VectorIndexSpec>) -> Result<Self> {
         let mut demand = spec.map_or(UNPLANNED, |spec| spec.demand());
-        if let Some(workers) = workers {
-            let shards = demand.shards;
-            ensure!(
-                workers <= shards,
-                "{workers} workers cannot share {shards} shards"
-            );
+        demand.shards = args.shards.unwrap_or(demand.shards);
+        if let Some(workers) = args.workers {
             (demand.min_workers, demand.max_workers) = (workers as usize, workers as usize);
         }
-        let asked = match device {
+        let (workers, shards) = (demand.min_workers, demand.shards as usize);
+        ensure!(
+            workers <= shards,
+            "{workers} workers cannot share {shards} shards"
+        );
+        let replicas = args.replicas.or(spec.map(|spec| spec.replicas));
+        let replicas = replicas.unwrap_or(1) as usize;
+        ensure!(
+            replicas * workers <= MAX_WORKERS,
+            "{replicas} replicas of {workers} workers exceed {MAX_WORKERS} workers"
+        );
+        let asked = match args.device {
             None => spec.and_then(|spec| spec.device.kind()),
             Some(Device::Auto) => None,
             Some(Device::Cpu) => Some(DeviceKind::Cpu),
             Some(Device::Gpu) => Some(DeviceKind::Gpu),
         };
         let choice = choose_device(asked, &demand, asked.is_none() && Hardware::gpu_count() > 0);
-        let hardware = match choice.kind() {
-            DeviceKind::Cpu => share(&[Hardware::cpu(None)], size_cpu_workers(&demand).count)?,
+        let rings = match choice.kind() {
+            DeviceKind::Cpu => {
+                let workers = size_cpu_workers(&demand).count;
+                share(&[Hardware::cpu(None)], replicas, workers)?
+            }
             DeviceKind::Gpu => {
-                on_gpus(&demand, spec.and_then(|spec| spec.worker.gpu_limit_bytes()))?
+                let limit_bytes = spec.and_then(|spec| spec.worker.gpu_limit_bytes());
+                on_gpus(&demand, replicas, limit_bytes)?
             }
         };
         Ok(Self {
             demand,
             choice,
-            hardware,
+            rings,
         })
     }
 }
 
-fn on_gpus(demand: &Demand, limit_bytes: Option<u64>) -> Result<Vec<Hardware>> {
+/// Gives each worker a card of its own, or shares all the cards if there are too few for that.
+fn on_gpus(
+    demand: &Demand,
+    replicas: usize,
+    limit_bytes: Option<u64>,
+) -> Result<Vec<Vec<Hardware>>> {
     // With no card, opening the first says why: no driver, or none visible.
     let ordinals = 0..Hardware::gpu_count().max(1);
     let cards = ordinals.map(|ordinal| Hardware::gpu(ordinal, limit_bytes));
     let cards = cards.collect::<Result<Vec<_>, _>>()?;
     if cards.len() < demand.min_workers {
-        return share(&cards, demand.min_workers);
+        return share(&cards, replicas, demand.min_workers);
     }
     let offers = cards.iter().map(|card| {
         Ok(Gpu {
@@ -77,15 +91,26 @@ fn on_gpus(demand: &Demand, limit_bytes: Option<u64>) -> Result<Vec<Hardware>> {
             utilization_percent: None,
         })
     });
-    let chosen = choose_gpus(demand, &offers.collect::<Result<Vec<_>>>()?)?;
-    Ok(chosen.into_iter().map(|at| cards[at].clone()).collect())
+    let mut offers = offers.collect::<Result<Vec<_>>>()?;
+    let mut rings: Vec<Vec<Hardware>> = Vec::new();
+    while rings.len() < replicas {
+        let chosen = match (choose_gpus(demand, &offers), rings.first()) {
+            (Err(_), Some(first)) => return share(&cards, replicas, first.len()),
+            (chosen, _) => chosen?,
+        };
+        chosen.iter().for_each(|&at| offers[at].usable_bytes = 0);
+        rings.push(chosen.iter().map(|&at| cards[at].clone()).collect());
+    }
+    Ok(rings)
 }
 
-/// Deals `workers` out over `devices` in turn. Those on one device divide its memory.
-fn share(devices: &[Hardware], workers: usize) -> Result<Vec<Hardware>> {
-    let shares = (0..workers).map(|worker| {
+/// Deals rings of `workers` out over `devices` in turn. Those on one device divide its memory.
+fn share(devices: &[Hardware], replicas: usize, workers: usize) -> Result<Vec<Vec<Hardware>>> {
+    let all = replicas * workers;
+    let shares = (0..all).map(|worker| {
         let device = worker % devices.len();
-        devices[device].share((workers - device).div_ceil(devices.len()))
+        devices[device].share((all - device).div_ceil(devices.len()))
     });
-    Ok(shares.collect::<Result<_, _>>()?)
+    let shares = shares.collect::<Result<Vec<_>, _>>()?;
+    Ok(shares.chunks(workers).map(<[_]>::to_vec).collect())
 }

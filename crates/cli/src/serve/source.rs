@@ -1,4 +1,4 @@
-//! Loading the file that a manifest's `source.url` names.
+//! The snapshot or the file that a manifest's `source.url` names.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,13 +9,21 @@ use anyhow::{Context, Result, ensure};
 use sheaf_core::{ErrorKind, PointId, Points, VectorSpec};
 use sheaf_crds::VectorIndex;
 use sheaf_formats::jsonl::{self, Row};
+use sheaf_store::{Access, Location};
 use sheaf_worker::Worker;
 use tokio::task::block_in_place;
 
 /// A batch is written once its vectors and payloads take this much.
-const BATCH_BYTES: usize = 8 << 20;
+const BATCH_BYTES: usize = 32 << 20;
 
-pub struct Source {
+/// What a new index starts from.
+pub enum Source {
+    Snapshot(sheaf_store::Source),
+    File(SourceFile),
+}
+
+/// JSON Lines for the manifest's collection.
+pub struct SourceFile {
     collection: String,
     url: String,
     path: PathBuf,
@@ -29,16 +37,32 @@ pub struct Example {
 
 impl Source {
     /// The source of `index`, if it has one. A relative path starts at the manifest's folder.
-    pub fn of(index: &VectorIndex, manifest: &Path) -> Option<Self> {
-        let url = index.spec.source.as_ref()?.url.clone();
-        let path = manifest.parent()?.join(&url);
-        Some(Self {
-            collection: index.metadata.name.clone()?,
-            url,
-            path,
-        })
+    pub fn of(index: &VectorIndex, manifest: &Path, access: &Access) -> Result<Option<Self>> {
+        let (Some(source), Some(name)) = (&index.spec.source, &index.metadata.name) else {
+            return Ok(None);
+        };
+        let url = match source.url.parse().context("spec.source.url")? {
+            Location::Bucket(bucket) => bucket.to_string(),
+            Location::Folder(path) => {
+                let path = manifest.parent().unwrap_or(manifest).join(path);
+                let url = path.display().to_string();
+                if path.is_file() || Location::split_snapshot(&url).is_err() {
+                    return Ok(Some(Self::File(SourceFile {
+                        collection: name.clone(),
+                        url: source.url.clone(),
+                        path,
+                    })));
+                }
+                url
+            }
+        };
+        let mut snapshot = Location::snapshot_with(&url, access).context("spec.source.url")?;
+        snapshot.rename = Some(name.clone());
+        Ok(Some(Self::Snapshot(snapshot)))
     }
+}
 
+impl SourceFile {
     /// Writes the rows, unless an earlier start did: a point deleted since must not come back.
     pub async fn load(&self, worker: &Arc<Worker>) -> Result<Option<Example>> {
         let index = worker.backend();
@@ -52,7 +76,7 @@ impl Source {
             // More likely a failed export than a wish. Recorded as loaded, it would never be read again.
             ensure!(rows.peek().is_some(), "{} has no rows", self.path.display());
             while let Some(points) = block_in_place(|| self.next_batch(&mut rows, &spec))? {
-                index.upsert(&self.collection, points).await?;
+                worker.load(&self.collection, points).await?;
             }
             worker.finish_loading(&self.collection, &self.url).await?;
         }

@@ -34,6 +34,7 @@ pub struct Summary {
 #[serde(rename_all = "camelCase")]
 struct Placed {
     name: String,
+    replica: u32,
     device: String,
     usable_bytes: Option<u64>,
     planned_bytes: u64,
@@ -54,11 +55,11 @@ impl Summary {
         }
         let kind = devices.choice.kind();
         let workers = reports.iter().map(|report| {
-            let shards = layout
-                .holder(&report.worker)
-                .map_or(0, |holder| holder.shards.len());
+            let holder = layout.holder(&report.worker);
+            let (replica, shards) = holder.map_or((0, 0), |h| (h.replica, h.shards.len()));
             Placed {
                 name: report.worker.clone(),
+                replica,
                 device: report.device.clone(),
                 usable_bytes: report.usable_bytes,
                 planned_bytes: shards as u64 * devices.demand.shard_bytes(kind),
@@ -67,7 +68,7 @@ impl Summary {
         });
         Self {
             url: format!("http://{address}"),
-            data: data.log.location().to_owned(),
+            data: data.location.to_string(),
             device: if kind == DeviceKind::Gpu {
                 "GPU"
             } else {
@@ -104,9 +105,13 @@ impl fmt::Display for Summary {
             f,
             "Serving {data} at {url}, on the {device} since {device_reason}.\n"
         )?;
-        writeln!(f, "WORKER      SHARDS      USABLE     PLANNED  DEVICE")?;
+        writeln!(
+            f,
+            "WORKER      SHARDS  REPLICA      USABLE     PLANNED  DEVICE"
+        )?;
         for Placed {
             name,
+            replica,
             device,
             usable_bytes,
             planned_bytes,
@@ -117,7 +122,7 @@ impl fmt::Display for Summary {
             let planned = ByteSize(*planned_bytes);
             writeln!(
                 f,
-                "{name:<11} {shards:>6} {usable:>11} {planned:>11}  {device}"
+                "{name:<11} {shards:>6} {replica:>8} {usable:>11} {planned:>11}  {device}"
             )?;
         }
         let Some(Example { collection, id }) = &self.example else {

@@ -1,18 +1,21 @@
 //! The workers, and the operator's part in laying out their shards.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use futures::future::{select_all, try_join_all};
+use futures::future::{join_all, select_all, try_join_all};
 use prometheus::Registry;
 use sheaf_core::{Error, Layout, VectorSpec};
 use sheaf_crds::VectorIndex;
 use sheaf_proto::v1::WorkerReport;
-use sheaf_worker::{Worker, grpc::Launch};
+use sheaf_worker::{Hardware, Settings, Worker, grpc::Launch};
 
 use super::{Data, Devices};
 
-/// At least one worker.
+/// Leaving only spares the next start a wait for leases, so a store that is down is not waited for.
+const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
+
+/// At least one worker, ring after ring.
 pub struct Workers(Vec<Arc<Worker>>);
 
 impl Workers {
@@ -21,20 +24,26 @@ impl Workers {
         devices: &Devices,
         data: &Data,
         index: Option<&VectorIndex>,
+        mut settings: Settings,
         registry: &Registry,
     ) -> Result<Self> {
+        let all = devices.rings.concat();
+        if let Some(limit_bytes) = &mut settings.cache_limit_bytes {
+            *limit_bytes /= all.len() as u64;
+        }
         let mut workers = Vec::new();
-        for (number, hardware) in devices.hardware.iter().enumerate() {
+        for (number, hardware) in all.into_iter().enumerate() {
             let launch = Launch {
-                name: format!("worker-{number}"),
+                name: name(number),
                 listener: sheaf_service::bind((Ipv4Addr::LOCALHOST, 0).into()).await?,
                 advertise: Ipv4Addr::LOCALHOST.into(),
                 declared: index.and_then(|index| {
                     Some((index.metadata.name.clone()?, index.spec.vector_spec()))
                 }),
                 cache_dir: data.cache_dir.clone(),
-                hardware: hardware.clone(),
-                log: data.log.clone(),
+                hardware,
+                store: data.store.clone(),
+                settings: settings.clone(),
             };
             workers.push(launch.start(registry)?);
         }
@@ -46,33 +55,38 @@ impl Workers {
         &self.0[0]
     }
 
-    /// Apportions the shards, and waits until every worker holds its own.
-    pub async fn lay_out(&self, devices: &Devices, index: Option<&VectorIndex>) -> Result<Layout> {
-        try_join_all(self.0.iter().map(|worker| worker.joined())).await?;
-        let reports = self.reports();
-        let previous = reports[0]
-            .layout
-            .clone()
-            .map(Layout::try_from)
-            .transpose()?;
-        if let Some(index) = index {
-            check_stored(index, previous.as_ref(), &reports[0])?;
+    /// Waits until every worker has read the index and is a member of it.
+    pub async fn joined(&self) -> sheaf_core::Result<()> {
+        let joined = try_join_all(self.0.iter().map(|worker| worker.joined()));
+        joined.await.map(drop)
+    }
+
+    /// Apportions the shards, and waits until every worker holds its own. `shards` is their
+    /// number, if the user gave one.
+    pub async fn lay_out(&self, devices: &Devices, shards: Option<u32>) -> Result<Layout> {
+        let previous = self.front().report().layout.map(Layout::try_from);
+        let previous = previous.transpose()?;
+        if let (Some(asked), Some(Layout { shards: stored, .. })) = (shards, &previous) {
+            ensure!(
+                asked == *stored,
+                "{asked} shards are asked for, but the stored index has {stored}, which cannot change"
+            );
         }
-        let offers = reports
-            .into_iter()
-            .zip(&devices.hardware)
-            .map(|(report, hardware)| {
-                Ok(sheaf_placement::Worker {
-                    name: report.worker,
-                    usable_bytes: hardware.usable_bytes()?,
-                })
-            });
-        let offers = offers.collect::<Result<Vec<_>>>()?;
+        let mut numbers = 0..;
+        let offer = |(hardware, number): (&Hardware, usize)| {
+            Ok(sheaf_placement::Worker {
+                name: name(number),
+                usable_bytes: hardware.usable_bytes()?,
+            })
+        };
+        let rings = devices.rings.iter();
+        let rings = rings.map(|ring| ring.iter().zip(&mut numbers).map(offer).collect());
+        let rings = rings.collect::<Result<Vec<_>>>()?;
         let (shards, shard_bytes) = (
             devices.demand.shards,
             devices.demand.shard_bytes(devices.choice.kind()),
         );
-        let layout = sheaf_placement::apportion(shards, shard_bytes, &offers, previous.as_ref())?;
+        let layout = sheaf_placement::apportion(shards, shard_bytes, &rings, previous.as_ref())?;
         if Some(&layout) != previous.as_ref() {
             self.front().propose_layout(layout.clone()).await?;
         }
@@ -99,33 +113,31 @@ impl Workers {
         .0
     }
 
+    /// Clients may drop the collection and create it otherwise, so this is no reason to stop.
+    pub fn warn_if_unlike(&self, index: &VectorIndex) -> Result<()> {
+        let stored = self.front().report().declared.map(VectorSpec::try_from);
+        let unlike = stored
+            .transpose()?
+            .filter(|&stored| stored != index.spec.vector_spec());
+        if let Some(VectorSpec { dimensions, metric }) = unlike {
+            tracing::warn!(
+                "the stored collection has {dimensions} dimensions and {metric}, unlike the manifest"
+            );
+        }
+        Ok(())
+    }
+
+    /// Tells the log that all of them are going.
+    pub async fn leave(&self) {
+        let left = join_all(self.0.iter().map(|worker| worker.leave()));
+        tokio::time::timeout(LEAVE_DEADLINE, left).await.ok();
+    }
+
     pub fn stop(&self) {
         self.0.iter().for_each(|worker| worker.stop());
     }
 }
 
-/// Holds the manifest against what is stored.
-fn check_stored(index: &VectorIndex, layout: Option<&Layout>, report: &WorkerReport) -> Result<()> {
-    let (asked, stored) = (
-        index.spec.shards,
-        layout.map_or(index.spec.shards, |layout| layout.shards),
-    );
-    ensure!(
-        asked == stored,
-        "spec.shards is {asked}, but the stored index has {stored}, which cannot change"
-    );
-    // Clients may drop the collection and create it otherwise, so this is no reason to stop.
-    let stored = report
-        .declared
-        .clone()
-        .map(VectorSpec::try_from)
-        .transpose()?;
-    if let Some(VectorSpec { dimensions, metric }) =
-        stored.filter(|&stored| stored != index.spec.vector_spec())
-    {
-        tracing::warn!(
-            "the stored collection has {dimensions} dimensions and {metric}, unlike the manifest"
-        );
-    }
-    Ok(())
+fn name(number: usize) -> String {
+    format!("worker-{number}")
 }
