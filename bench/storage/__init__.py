@@ -1,0 +1,1 @@
+"""Benchmarks of storage, on real processes and a real MinIO. See docs/benchmarks.md."""
