@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -40,6 +40,26 @@ pub struct Refusal {
     pub status: u16,
     /// The server's words.
     pub message: String,
+}
+
+impl Refusal {
+    /// Checks that `outcome` is a refusal with `status`, whose words include `cause`.
+    pub fn expect<T>(outcome: Result<T>, status: u16, cause: &str) -> Result<()> {
+        let error = outcome.err();
+        let refusal: Self = error
+            .with_context(|| format!("a success, not {status}"))?
+            .downcast()?;
+        ensure!(
+            refusal.status == status && refusal.message.contains(cause),
+            "expected {status} {cause:?}, got {refusal}"
+        );
+        Ok(())
+    }
+
+    /// The status of `error`, if it is a refusal.
+    pub fn status_of(error: &anyhow::Error) -> Option<u16> {
+        error.downcast_ref::<Self>().map(|refusal| refusal.status)
+    }
 }
 
 /// A client of one server.

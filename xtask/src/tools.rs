@@ -2,6 +2,7 @@
 
 mod conda;
 mod debian;
+mod npm;
 pub mod python;
 
 use std::ffi::OsStr;
@@ -22,6 +23,8 @@ pub enum Tool {
     Shellcheck,
     /// `minio`.
     Minio,
+    /// `azurite-blob`, the emulator of Azure Blob Storage.
+    Azurite,
     /// `prometheus`. Debian's cannot discover pods.
     Prometheus,
     /// `promtool`, which conda-forge's Prometheus lacks.
@@ -42,6 +45,12 @@ impl Tool {
         Self::Clients,
     ];
 
+    /// The same, and what the full suite adds if `full` or `SHEAF_TEST_FULL` asks for that.
+    pub fn for_tests(full: bool) -> Vec<Self> {
+        let full = full || env::var_os("SHEAF_TEST_FULL").is_some();
+        [Self::COMMON, if full { &[Self::Azurite] } else { &[] }].concat()
+    }
+
     /// Installs it unless it is there, and returns the folders that hold its programs.
     pub fn install(self) -> Result<Vec<PathBuf>> {
         Ok(match self {
@@ -53,6 +62,7 @@ impl Tool {
                 "minio",
                 &["minio-server=2025.01.20.14.49.07"],
             )?],
+            Self::Azurite => npm::package("azurite", "azurite@3.35.0")?,
             Self::Prometheus => vec![conda::environment("prometheus", &["prometheus=2.34.0"])?],
             Self::Promtool => vec![debian::unpack("promtool", &["prometheus"])?],
             Self::Clients => vec![conda::environment(

@@ -17,7 +17,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (program, arguments) = args.command.split_first().context("name a program")?;
-    let error = tools::command(Tool::COMMON, program)?
+    let error = tools::command(&Tool::for_tests(false), program)?
         .args(arguments)
         .exec();
     Err(error).with_context(|| format!("cannot start {}", program.display()))

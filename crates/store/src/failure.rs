@@ -6,8 +6,14 @@ use sheaf_core::{Error, ErrorKind};
 
 use crate::Store;
 
-/// What stores answer when they have no room.
-const FULL_CODES: [&str; 3] = ["StorageFull", "QuotaExceeded", "Insufficient Storage"];
+/// What stores answer when they have no room. The last is MinIO's, when its disk ends halfway
+/// through an object.
+const FULL_CODES: [&str; 4] = [
+    "StorageFull",
+    "QuotaExceeded",
+    "Insufficient Storage",
+    "IncompleteBody",
+];
 
 impl Store {
     pub(crate) fn failed(&self, error: &object_store::Error) -> Error {

@@ -1,6 +1,7 @@
-//! `kill -9` among concurrent writers loses no acknowledged write and tears no batch.
+//! `kill -9` among concurrent writers loses no acknowledged write and tears no batch, while
+//! checkpoints, compaction and garbage collection run.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, path::Path};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
@@ -8,12 +9,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use sheaf_e2e::{
     client::{Client, Point, Refusal},
     model::{Model, random_points, random_vectors},
+    wait,
 };
 use tokio::sync::watch;
 
 use crate::{
     minio::{BUCKET, Minio},
-    program::{Sandbox, effort},
+    program::{DEADLINE, FIRST_ENTRY, Sandbox, effort},
 };
 
 const WRITERS: u64 = 6;
@@ -62,6 +64,10 @@ impl Writer {
             };
             match outcome {
                 Ok(()) => self.acknowledged = self.attempted.clone(),
+                Err(error) if Refusal::status_of(&error) == Some(429) => {
+                    self.attempted = self.acknowledged.clone();
+                    continue;
+                }
                 Err(error) if error.is::<Refusal>() => return Err(error),
                 Err(_) => return Ok(()),
             }
@@ -94,17 +100,29 @@ impl Writer {
     }
 }
 
-async fn crash_again_and_again(sandbox: &Sandbox, data: &str) -> Result<()> {
+/// `files` is where the objects of `data` show as files.
+async fn crash_again_and_again(sandbox: &Sandbox, data: &str, files: &Path) -> Result<()> {
     sandbox.manifest(&format!("dimensions: {DIMENSIONS}, metric: Euclid"))?;
-    let arguments = format!("-f index.yaml --data {data} --workers 3 --device cpu");
+    let arguments = format!(
+        "-f index.yaml --data {data} --workers 2 --replicas 2 --device cpu \
+         --retention 0 --checkpoint-entries 8"
+    );
     let mut writers: Vec<Writer> = (0..WRITERS).map(Writer::new).collect();
     let mut moments = StdRng::seed_from_u64(9);
     let mut server = sandbox.serve(&arguments).await?;
+    assert!(files.join(FIRST_ENTRY).exists());
     for crash in 0..effort(5, 40) {
         let (acks, mut seen) = watch::channel(0);
         let moment = moments.random_range(1..40);
         let kill = async {
             seen.wait_for(|&acks| acks >= moment).await?;
+            if crash == 2 {
+                wait::until("garbage to be collected", DEADLINE, async || {
+                    ensure!(!files.join(FIRST_ENTRY).exists(), "the log is whole");
+                    Ok(())
+                })
+                .await?;
+            }
             server.process.kill().await
         };
         let writing = async {
@@ -131,12 +149,14 @@ async fn crash_again_and_again(sandbox: &Sandbox, data: &str) -> Result<()> {
 
 #[tokio::test]
 async fn in_a_folder_every_acknowledged_batch_survives_whole() -> Result<()> {
-    crash_again_and_again(&Sandbox::new()?, "data").await
+    let sandbox = Sandbox::new()?;
+    crash_again_and_again(&sandbox, "data", &sandbox.path("data")).await
 }
 
 #[tokio::test]
 async fn on_s3_every_acknowledged_batch_survives_whole() -> Result<()> {
     let (minio, mut sandbox) = (Minio::start().await?, Sandbox::new()?);
     sandbox.environment.extend(minio.environment());
-    crash_again_and_again(&sandbox, &format!("s3://{BUCKET}/some/prefix")).await
+    let data = format!("s3://{BUCKET}/some/prefix");
+    crash_again_and_again(&sandbox, &data, &minio.files("some/prefix")).await
 }

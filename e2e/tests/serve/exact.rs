@@ -145,6 +145,31 @@ async fn unequal_gpus_hold_their_shares_and_answer_as_brute_force_does() -> Resu
 }
 
 #[tokio::test]
+async fn replicas_get_a_card_each_until_there_are_too_few() -> Result<()> {
+    for (replicas, usable_gib) in [(2, &[15, 15][..]), (3, &[7, 15, 7])] {
+        let mut sandbox = Sandbox::new()?;
+        let cards = [0, 1].map(|serial| Card::new(serial, 16 << 30));
+        let machine = Machine::create(&sandbox.path("machine"), &cards)?;
+        sandbox.environment.extend(machine.environment()?);
+        let server = sandbox
+            .serve(&format!("--device gpu --replicas {replicas}"))
+            .await?;
+        let figure = |name| {
+            server
+                .workers
+                .iter()
+                .map(move |w| w[name].as_u64().unwrap())
+        };
+        assert_eq!(
+            Vec::from_iter(figure("usableBytes").map(|b| b >> 30)),
+            usable_gib
+        );
+        assert!(figure("replica").eq(0..replicas) && figure("shards").all(|n| n == 256));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn queries_that_are_batched_together_each_get_their_own_answer() -> Result<()> {
     let sandbox = Sandbox::new()?;
     let client = &sandbox.serve("--device cpu --workers 3").await?.client;

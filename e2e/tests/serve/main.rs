@@ -3,16 +3,26 @@
 //! They need the program built and the tests' tools on the PATH, which `cargo xtask test` sees to:
 //! `cargo build --workspace && cargo xtask with cargo test -p sheaf-e2e --test serve`.
 
+mod azurite;
 mod bench;
 mod crash;
 mod damage;
+mod disk;
 mod exact;
 mod faults;
+mod fleet;
+mod full;
+mod gcs;
 mod minio;
 mod observe;
+mod outage;
+mod owners;
 mod plan;
 mod program;
 mod python;
 mod quickstart;
+mod replicas;
 mod restart;
+mod snapshots;
 mod source;
+mod stores;

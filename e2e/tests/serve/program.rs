@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsString,
     fs,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -22,6 +23,9 @@ use tokio::{
 /// How long anything may take. It is reached only when something hangs.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+/// The first object that garbage collection deletes.
+pub const FIRST_ENTRY: &str = "log/00000000000000000001";
+
 /// The repository's root.
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
@@ -36,10 +40,41 @@ pub fn effort<T>(quick: T, full: T) -> T {
     }
 }
 
+/// A loopback address for a server that cannot pick a port and tell it. The port lies below those
+/// that the kernel hands out, so no connection takes it before the server does.
+pub fn free_address() -> Result<SocketAddr> {
+    let tries = (0..100).map(|_| (Ipv4Addr::LOCALHOST, rand::random_range(10_000..32_000)));
+    let mut free = tries.flat_map(TcpListener::bind);
+    Ok(free.next().context("no free port")?.local_addr()?)
+}
+
+/// `program`, run by `wrapper` if there is one.
+pub fn wrapped(wrapper: &[OsString], program: impl Into<OsString>) -> Command {
+    let words = [wrapper, &[program.into()]].concat();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+/// What a shell script prints, run in `folder`.
+pub async fn shell(folder: &Path, script: &str) -> Result<String> {
+    let mut sh = Command::new("sh");
+    let output = sh
+        .args(["-ec", script])
+        .current_dir(folder)
+        .output()
+        .await?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{script}` failed: {said}");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 /// A working folder, and all the environment that the program gets.
 pub struct Sandbox {
     folder: TempDir,
     pub environment: Vec<(&'static str, OsString)>,
+    /// A command that runs the program, such as `nsenter` and its arguments.
+    pub wrapper: Vec<OsString>,
 }
 
 impl Sandbox {
@@ -49,6 +84,7 @@ impl Sandbox {
         Ok(Self {
             folder,
             environment: environment.into(),
+            wrapper: Vec::new(),
         })
     }
 
@@ -67,21 +103,39 @@ impl Sandbox {
 
     /// `sheaf` with `arguments`, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Result<Command> {
+        self.command_of("sheaf", arguments)
+    }
+
+    /// The same for any of our programs.
+    pub fn command_of(&self, program: &str, arguments: &str) -> Result<Command> {
         let tests = env::current_exe()?;
         let built = tests.ancestors().nth(2).context("no target folder")?;
-        let program = built.join("sheaf");
+        let program = built.join(program);
         ensure!(
             program.exists(),
             "{} is missing: run `cargo build`",
             program.display()
         );
-        let mut command = Command::new(program);
+        let mut command = wrapped(&self.wrapper, program);
         command
             .args(arguments.split_whitespace())
             .current_dir(&self.folder);
         command.env_clear().envs(self.environment.clone());
         command.stdin(Stdio::null()).kill_on_drop(true);
         Ok(command)
+    }
+
+    /// The paths in a folder, sorted; none if it is absent.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let files = fs::read_dir(self.path(folder))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let paths = files.map(|file| format!("{folder}/{}", file.file_name().display()));
+        // Those with a `#` are still being written.
+        let mut paths = Vec::from_iter(paths.filter(|path| !path.contains('#')));
+        paths.sort();
+        paths
     }
 
     /// Runs a command that succeeds and prints JSON.
@@ -107,6 +161,19 @@ impl Sandbox {
             output.status
         );
         Ok(())
+    }
+
+    /// The same for a start of `sheaf serve`.
+    pub async fn refuses(&self, arguments: &str, causes: &[&str]) -> Result<()> {
+        let arguments = format!("serve --listen 127.0.0.1:0 {arguments}");
+        self.fails(&arguments, causes).await
+    }
+
+    /// Runs `sheaf snapshot` against `server`.
+    pub async fn snapshot(&self, server: &Server, arguments: &str) -> Result<Value> {
+        let url = server.client.url();
+        self.json(&format!("snapshot {arguments} --url {url} --output json"))
+            .await
     }
 
     /// Starts `sheaf serve` on a free port, and waits until it serves.
@@ -152,6 +219,10 @@ impl Process {
         Ok(Self { child, stdout, log })
     }
 
+    pub fn id(&self) -> Result<u32> {
+        self.child.id().context("it has ended already")
+    }
+
     /// The next line that it prints.
     pub async fn line(&mut self) -> Result<String> {
         match timeout(DEADLINE, self.stdout.next_line()).await?? {
@@ -172,15 +243,7 @@ impl Process {
 
     /// Sends SIGTERM, and waits for the end.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
-        let id = self.child.id().context("it has ended already")?;
-        let kill = format!("kill -TERM {id}");
-        ensure!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .await?
-                .success()
-        );
+        shell(&root(), &format!("kill -TERM {}", self.id()?)).await?;
         Ok(timeout(DEADLINE, self.child.wait()).await??)
     }
 }

@@ -56,11 +56,19 @@ async fn a_start_that_cannot_work_fails_with_the_reason() -> Result<()> {
     sandbox.manifest("dimensions: 4, capacity: 1000000000000")?;
     fs::write(sandbox.path("a-file"), "")?;
     let running = sandbox.serve("--data taken").await?;
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 12] = [
         ("--data taken", &["another `sheaf serve`", "taken"]),
         ("--data a-file", &["a-file"]),
         ("--data ftp://host", &["ftp:// is not supported"]),
         ("--workers 0", &["--workers"]),
+        ("--replicas 8 --workers 40", &["exceed 256 workers"]),
+        (
+            "--shards 2 --workers 3",
+            &["3 workers cannot share 2 shards"],
+        ),
+        ("--retention 5", &["--retention", "such as 30s"]),
+        ("--snapshot-schedule daily", &["not a cron schedule"]),
+        ("--snapshot-keep 3", &["needs --snapshot-schedule"]),
         ("--device gpu", &["cannot open GPU 0"]),
         ("-f absent.yaml", &["absent.yaml"]),
         ("-f index.yaml", &["needs", "bytes", "free"]),

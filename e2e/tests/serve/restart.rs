@@ -1,19 +1,25 @@
 //! What a second start finds.
 
 use anyhow::Result;
-use sheaf_e2e::model::{Model, random_points, random_vectors};
+use serde_json::Value;
+use sheaf_e2e::{
+    metrics,
+    model::{Model, random_points, random_vectors},
+};
 
 use crate::program::Sandbox;
 
 #[tokio::test]
-async fn another_number_of_workers_holds_the_same_points() -> Result<()> {
+async fn any_number_of_workers_and_replicas_holds_the_same_points() -> Result<()> {
     let sandbox = Sandbox::new()?;
     sandbox.manifest("dimensions: 12")?;
     let (mut model, queries) = (Model::new("Cosine"), random_vectors(0, 4, 12));
-    for (run, workers) in (1..).zip([3, 5, 1, 2]) {
-        let arguments = format!("-f index.yaml --data data --device cpu --workers {workers}");
+    for (run, (workers, replicas)) in (1..).zip([(3, 1), (2, 3), (5, 1), (1, 1), (1, 2)]) {
+        let arguments = format!(
+            "-f index.yaml --data data --device cpu --workers {workers} --replicas {replicas}"
+        );
         let mut server = sandbox.serve(&arguments).await?;
-        assert_eq!(server.workers.len(), workers);
+        assert_eq!(server.workers.len(), workers * replicas);
         model.verify(&server.client, "docs", &queries, 20).await?;
 
         let points = random_points(run, run * 50..run * 50 + 120, 12);
@@ -23,6 +29,20 @@ async fn another_number_of_workers_holds_the_same_points() -> Result<()> {
         model.upsert(&points);
         model.delete(&deleted);
         model.verify(&server.client, "docs", &queries, 20).await?;
+        // Each replica holds every point once.
+        let page = server.client.text("/metrics").await?;
+        let rows = |worker: &Value| {
+            let label = format!("worker={}", worker["name"]);
+            metrics::values(&page, "sheaf_worker_rows", &[&label])[0] as usize
+        };
+        for replica in 0..replicas {
+            let ring = server.workers.iter().filter(|w| w["replica"] == replica);
+            assert_eq!(ring.map(rows).sum::<usize>(), model.points.len());
+        }
+        // A snapshot brings a checkpoint, so some starts read segments and some a tail too.
+        if run % 2 == 0 {
+            sandbox.snapshot(&server, "create").await?;
+        }
         assert!(server.process.terminate().await?.success());
     }
     Ok(())

@@ -34,7 +34,7 @@ pub struct Args {
     /// Copies of each shard. [default: 1]
     #[arg(long, help_heading = "Workers", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_REPLICAS)))]
     pub replicas: Option<u32>,
-    /// When a write is acknowledged. [default: sync]
+    /// Acknowledges a write once every later read sees it, or once it is durable. [default: sync]
     #[arg(long, help_heading = "Workers", ignore_case = true)]
     replication: Option<Replication>,
     /// The number of shards, which the first start fixes. [default: 256]
@@ -82,9 +82,7 @@ pub enum Device {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Replication {
-    /// Once every later read sees it.
     Sync,
-    /// Once it is durable.
     Async,
 }
 

@@ -5,7 +5,7 @@ use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use futures::future::{join_all, select_all, try_join_all};
 use prometheus::Registry;
-use sheaf_core::{Error, Layout, VectorSpec};
+use sheaf_core::{Error, ErrorKind, Layout, VectorSpec};
 use sheaf_crds::VectorIndex;
 use sheaf_proto::v1::WorkerReport;
 use sheaf_worker::{Hardware, Settings, Worker, grpc::Launch};
@@ -88,7 +88,14 @@ impl Workers {
         );
         let layout = sheaf_placement::apportion(shards, shard_bytes, &rings, previous.as_ref())?;
         if Some(&layout) != previous.as_ref() {
-            self.front().propose_layout(layout.clone()).await?;
+            let proposed = self.front().propose_layout(layout.clone()).await;
+            proposed.map_err(|error| match error.kind {
+                // A restored index has its number of shards before it has a layout.
+                ErrorKind::Invalid if previous.is_none() => {
+                    error.context("--shards or spec.shards")
+                }
+                _ => error,
+            })?;
         }
         try_join_all(self.0.iter().map(|worker| worker.ready(layout.epoch))).await?;
         Ok(layout)
