@@ -87,21 +87,9 @@ impl Collection {
     pub fn delete(&self, ids: &[PointId]) {
         let mut ids = ids.to_vec();
         ids.sort_unstable();
-        self.change_each_part(|part| part.mask(&ids));
-    }
-
-    /// Removes every point whose id `keep` turns down. `keep` must not write to this collection.
-    pub fn retain(&self, keep: impl Fn(PointId) -> bool) {
-        self.change_each_part(|part| {
-            let unwanted: Vec<PointId> = part.live_ids().filter(|&id| !keep(id)).collect();
-            part.mask(&unwanted);
-        });
-    }
-
-    fn change_each_part(&self, change: impl FnMut(&mut Part)) {
         let _writing = self.writing.lock();
         let mut parts = self.snapshot().to_vec();
-        parts.iter_mut().for_each(change);
+        parts.iter_mut().for_each(|part| part.mask(&ids));
         self.publish(parts);
     }
 

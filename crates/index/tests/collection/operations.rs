@@ -1,7 +1,7 @@
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use sheaf_core::{ErrorKind, Include, Metric, PointId};
+use sheaf_core::{ErrorKind, Include, Metric};
 use sheaf_index::Stats;
 use sheaf_kernels::conformance::Data;
 
@@ -24,13 +24,7 @@ fn random_operations_leave_it_equal_to_brute_force() {
             let numbers: Vec<u64> = (0..count).map(|_| rng.random_range(0..1_000)).collect();
             match rng.random_range(0..28) {
                 0..9 => model.upsert(numbers),
-                9..12 => model.delete(numbers),
-                12 => {
-                    let gone = rng.random_range(0..4);
-                    let keep = |id: PointId| id.shard(4) != gone;
-                    model.collection.retain(keep);
-                    model.points.retain(|&id, _| keep(id));
-                }
+                9..13 => model.delete(numbers),
                 13 => *model.device.limit_bytes.lock() = rng.random_bool(0.5).then_some(10_000),
                 14 => model.break_disk(rng.random()),
                 15..18 => {
