@@ -20,6 +20,6 @@ class Figure:
         return bool(RELATIONS[self.relation](self.result, self.target))
 
     def row(self) -> str:
-        result = f"**{self.result:.3g}{self.unit}**{'' if self.is_met() else ', missed'}"
+        result = f"**{self.result:.2f}{self.unit}**{'' if self.is_met() else ', missed'}"
         target = f"{self.relation} {self.target:g}{self.unit}"
         return f"| {self.name} | {self.measured} | {result} | {target} |"

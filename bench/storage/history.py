@@ -1,6 +1,5 @@
 """One index through its life: restarts, restores, overwrites, and what stays in the store."""
 
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from .figure import Figure
 from .minio import OTHER_BUCKET, Minio, Objects
 from .points import Points
-from .process import Failure
+from .process import Failure, level_the_field
 from .programs import Programs, Server, new_index
 
 MAX_STORED_PER_LIVE = 2
@@ -33,7 +32,7 @@ class Restart:
 
 def restart(programs: Programs, index: str, points: Points) -> Restart:
     """From the start of the process to its first answer, which must be exact."""
-    os.sync()
+    level_the_field(points.live_bytes())
     with programs.serve(index) as server:
         client, process = server.client(), server.process
         answer = process.until("an answer", lambda: points.ask(client, 0), POLL_SECONDS)
@@ -61,8 +60,8 @@ def settle(server: Server, minio: Minio, index: str, quiet_seconds: int) -> Obje
     return server.process.until("upkeep to end", require_unchanged, 1)
 
 
-def restore_seconds(programs: Programs, snapshot: str, index: str) -> float:
-    os.sync()
+def restore_seconds(programs: Programs, snapshot: str, index: str, points: Points) -> float:
+    level_the_field(points.live_bytes())
     with programs.start("sheaf", "snapshot", "restore", snapshot, "--data", f"s3://{index}") as run:
         run.finish()
         return time.monotonic() - run.started
@@ -84,7 +83,7 @@ def restores(
         settle(server, minio, index, effort.quiet_seconds)
     copy, restored, restarted = f"{OTHER_BUCKET}/restored", [], []
     for _ in range(effort.rounds):
-        seconds = restore_seconds(programs, snapshot, copy)
+        seconds = restore_seconds(programs, snapshot, copy, points)
         # What a restore wrote is the live data and nothing else, so the plain copies take that.
         objects = minio.list(f"{copy}/")
         restored.append((seconds, minio.copy_seconds(objects)))

@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import http.client
-import os
 import shutil
 import tempfile
 import time
@@ -14,7 +13,7 @@ from urllib.parse import urlencode
 from xml.etree import ElementTree
 
 from .client import Client
-from .process import Failure, Process, free_port
+from .process import Failure, Process, free_port, level_the_field
 
 BUCKET, OTHER_BUCKET = "vectors", "copies"
 ACCESS_KEY, SECRET_KEY, REGION = "bench-access-key", "bench-secret-key", "us-east-1"
@@ -132,7 +131,7 @@ class Minio(Process):
 def timed(copy: Callable[[str], int], objects: Objects) -> float:
     """The time to `copy` all `objects`, several at once and the largest first."""
     names = sorted(objects, key=objects.__getitem__, reverse=True)
-    os.sync()
+    level_the_field(sum(objects.values()))
     started = time.monotonic()
     with ThreadPoolExecutor(COPIERS) as pool:
         copied = dict(zip(names, pool.map(copy, names), strict=True))

@@ -1,5 +1,7 @@
 """Child processes that end with their `with` block, and waits that have a deadline."""
 
+import mmap
+import os
 import socket
 import subprocess
 import tempfile
@@ -18,6 +20,17 @@ class Failure(Exception):
     """A program failed or gave a wrong answer, so no time can be trusted."""
 
     may_pass = True
+
+
+def level_the_field(data_bytes: int) -> None:
+    """Gives each timed run the same start, whatever ran before it.
+
+    A virtual machine may hand idle memory back to its host. The next to touch it pays, and several
+    times as much as for pages that were just freed. So all that a run needs is touched and freed.
+    """
+    os.sync()
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    mmap.mmap(-1, 4 * data_bytes, flags).close()
 
 
 def free_port() -> int:

@@ -25,4 +25,5 @@ mod replicas;
 mod restart;
 mod snapshots;
 mod source;
+mod storage_bench;
 mod stores;

@@ -8,7 +8,7 @@ use tokio::process::Command;
 use crate::program::root;
 
 const SMALLEST: &str = "--points 2000 --overwrites 1 --rounds 1 --seconds 1 --quiet-seconds 1 \
-                        --replication Async --signals SIGKILL";
+                        --replication Sync --signals SIGKILL";
 
 #[tokio::test]
 async fn every_suite_gets_right_answers_and_prints_its_figures() -> Result<()> {
