@@ -127,7 +127,7 @@ fn explain(roster: &Roster, verdict: Verdict) -> Verdict {
         reason => reason,
     };
     reason.because(format_args!(
-        "rings share no node, and the others leave ring {ring} {left} of {} node(s): {}",
+        "rings share no node, and the others leave {left} of {} for ring {ring}: {}",
         left + taken,
         verdict.message
     ))

@@ -9,6 +9,9 @@ use crate::{
     observe::{PodState, Report, WorkerPod},
 };
 
+/// What a running worker says once it has lost the index.
+const TAKEN_OVER: &str = "another owner has taken over";
+
 /// A worker: a name that outlives its pod.
 #[derive(Clone, Debug)]
 pub(super) struct Member<'a> {
@@ -96,6 +99,7 @@ impl<'a> Member<'a> {
                 "the data belongs to `{owner}`; to take it from that owner, \
                  set spec.storage.takeOverFrom to \"{owner}\""
             )),
+            None if delay.contains(TAKEN_OVER) => Reason::OwnedByAnother.because(delay),
             None => reason.because(delay),
         })
     }

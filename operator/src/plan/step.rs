@@ -93,7 +93,9 @@ fn is_relieved(roster: &Roster, member: &Member) -> bool {
         }
         None => true,
     };
-    index.log_is_read && !index.holds(member) && done
+    // The kubelet sees only a moment later that its successor is ready.
+    let last_endpoint = member.is_ready() && !index.members.iter().any(|m| index.serves(m));
+    index.log_is_read && !index.holds(member) && done && !last_endpoint
 }
 
 /// What a kept worker's pod needs. One that is deleted here is created again once it is gone.

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
-use sheaf_operator::{Reason, plan::plan};
+use sheaf_operator::{Reason, observe::PodState, plan::plan};
 
 use crate::world::{World, rows};
 
@@ -44,6 +44,20 @@ fn a_worker_that_has_left_the_layout_stays_for_as_long_as_it_may_be_needed() {
     world.step();
     assert_eq!(world.condition("Ready").status, "False");
     assert_eq!(world.condition("Available").status, "False");
+}
+
+#[test]
+fn the_last_endpoint_of_the_service_stays_until_there_is_another() {
+    let mut world = World::serving(&[&[24]], json!({ "device": "CPU" }));
+    world.edit(json!({ "device": "GPU" }));
+    assert!((0..9).any(|_| world.step().verdict.reason == Reason::RemovingWorkers));
+    let ip = world.pods[1].ip().unwrap();
+    for (successor_is_ready, deletions) in [(false, 0), (true, 1)] {
+        for (pod, ready) in world.pods.iter_mut().zip([true, successor_is_ready]) {
+            pod.state = PodState::Running { ip, ready };
+        }
+        assert_eq!(plan(&world).actions.len(), deletions);
+    }
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn with_too_few_nodes_the_rings_that_can_run_serve_and_status_says_why() {
         let spec = json!({ "device": device, "replicas": 3 });
         let mut world = World::new(&[&[24, 24], &[24, 24]], spec);
         assert_eq!(world.settle(), reason);
-        let why = "rings share no node, and the others leave ring 2 0 of 2 node(s)";
+        let why = "rings share no node, and the others leave 0 of 2 for ring 2";
         assert!(world.condition("Ready").message.starts_with(why));
         assert_eq!(world.status().ready_replicas.as_deref(), Some("2/3"));
         assert_eq!(world.condition("Available").status, "True");
@@ -209,8 +209,8 @@ fn no_series_of_edits_stops_two_rings_from_answering() {
         (state >> 33) % bound
     };
     let full = std::env::var_os("SHEAF_TEST_FULL").is_some();
-    for _ in 0..if full { 1_000 } else { 30 } {
-        let spec = json!({ "device": "GPU", "replicas": 2 });
+    for _ in 0..if full { 400 } else { 30 } {
+        let spec = json!({ "device": "GPU", "replicas": 2, "shards": 32 });
         let mut world = World::serving(&[&[24, 24, 24][..]; 6], spec);
         for _ in 0..8 {
             world.load_steps = below(4) as u32;

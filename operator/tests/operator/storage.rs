@@ -122,6 +122,8 @@ fn a_second_owner_is_told_how_to_take_over_and_then_replaces_the_first_ones_layo
     world.store_fault = None;
     assert_eq!(world.settle(), Reason::Serving);
     assert_eq!(world.layout.as_ref().unwrap().holders.len(), 1);
+    world.store_fault = Some("another owner has taken over the index at s3://b");
+    assert_eq!(world.settle(), Reason::OwnedByAnother);
 }
 
 #[test]

@@ -1,6 +1,8 @@
+use std::cmp::Reverse;
+
 use proptest::{collection::vec, prelude::*};
 use sheaf_core::Layout;
-use sheaf_placement::{Worker, apportion};
+use sheaf_placement::{Host, Siblings, Worker, apportion, choose_hosts};
 
 use crate::{GIB, MIB, seeded, shards::keeps_promise, workers};
 
@@ -64,4 +66,37 @@ proptest! {
         prop_assert!(moves_nothing(&whole, &removed) && moves_nothing(&removed, &added));
         prop_assert_eq!(added.epoch, whole.epoch + 2);
     }
+}
+
+/// The hosts that the first of `rings` takes, where a ring needs 100 bytes and takes the largest.
+fn first_rings_hosts(hosts: &[(&str, u64)], taken_zones: &[&str], rings: usize) -> Vec<usize> {
+    let host = |&(zone, usable_bytes)| Host {
+        zone: Some(zone),
+        usable_bytes,
+    };
+    let hosts: Vec<Host> = hosts.iter().map(host).collect();
+    let fewest = |pool: &[usize]| {
+        let mut pool = pool.to_vec();
+        pool.sort_by_key(|&at| Reverse(hosts[at].usable_bytes));
+        let bytes = |some: &[usize]| some.iter().map(|&at| hosts[at].usable_bytes).sum::<u64>();
+        let count = (1..=pool.len()).find(|&count| bytes(&pool[..count]) >= 100)?;
+        Some(pool[..count].to_vec())
+    };
+    let siblings = Siblings {
+        zones: taken_zones.iter().copied().collect(),
+        waiting: rings - 1,
+    };
+    fewest(&choose_hosts(&hosts, &siblings, fewest, fewest)).unwrap()
+}
+
+#[test]
+fn room_for_the_other_rings_comes_before_zones_and_zones_before_few_gpus() {
+    let hosts = [("x", 80), ("x", 80), ("y", 24), ("y", 24)];
+    assert_eq!(first_rings_hosts(&hosts, &[], 1), [0, 1]);
+    assert_eq!(first_rings_hosts(&hosts, &[], 2), [0, 2]);
+    // Two rings of three are still better than one.
+    assert_eq!(first_rings_hosts(&hosts, &[], 3), [0, 2]);
+    let hosts = [("x", 100), ("y", 50), ("y", 50)];
+    assert_eq!(first_rings_hosts(&hosts, &["z"], 1), [0]);
+    assert_eq!(first_rings_hosts(&hosts, &["x"], 1), [1, 2]);
 }
