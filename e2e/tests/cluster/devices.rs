@@ -57,8 +57,9 @@ fn auto_takes_cpus_for_a_small_index_and_a_gpu_once_its_capacity_grows() {
         assert!(device["reason"].to_string().contains("256"), "{device}");
         index.upsert(1, 0..500).await?;
 
-        index.edit("capacity", json!(3_000_000))?;
-        index.await_ready().await?;
+        // Every worker is replaced, and still the Service is never without one.
+        let edit = index.change(json!({"capacity": 3_000_000}));
+        index.query_during(index.client.clone(), edit).await?;
         assert_eq!(index.status().await?["device"]["kind"], "GPU");
         index.await_rows_on_devices().await?;
         index.verify().await?;

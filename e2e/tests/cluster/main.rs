@@ -4,8 +4,11 @@
 
 mod devices;
 mod harness;
+mod moves;
 mod observe;
 mod placement;
 mod recovery;
+mod replicas;
 mod search;
+mod storage;
 mod validation;

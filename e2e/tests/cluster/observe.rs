@@ -46,9 +46,16 @@ fn kubectl_get_tells_the_state_at_a_glance() {
     scenario(async |cluster| {
         let index = Index::on_three_gpus(cluster, "shown").await?;
         let row = table(NAMESPACE, "vectorindexes", "shown")?;
-        let cells =
-            ["READY", "DEVICE", "WORKERS", "DIMENSIONS", "CAPACITY"].map(|column| &row[column]);
-        assert_eq!(cells, ["True", "GPU", "3/3", "40", "100000"]);
+        let cells = [
+            "READY",
+            "DEVICE",
+            "REPLICAS",
+            "WORKERS",
+            "DIMENSIONS",
+            "CAPACITY",
+        ]
+        .map(|column| &row[column]);
+        assert_eq!(cells, ["True", "GPU", "1/1", "3/3", "40", "100000"]);
 
         for worker in index.workers().await? {
             let gpu = cluster.await_gpu_of(&worker.name).await?;

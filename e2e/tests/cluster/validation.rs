@@ -23,7 +23,19 @@ fn a_bad_spec_is_refused_with_its_cause() {
             (json!({"dimensions": 0}), "spec.dimensions"),
             (json!({"dimensions": 5_000_000_000_u64}), "spec.dimensions"),
             (json!({"metric": "Hamming"}), "spec.metric"),
-            (json!({"replicas": 2}), "spec.replicas"),
+            (json!({"replicas": 9}), "spec.replicas"),
+            (
+                json!({"replicas": 2, "placement": {"maxWorkers": 200}}),
+                "must not exceed 256",
+            ),
+            (
+                json!({"storage": {"url": "gs://b/p"}}),
+                "secretName is required",
+            ),
+            (
+                json!({"storage": {"url": "az://b", "claimName": "c", "secretName": "s"}}),
+                "give either",
+            ),
             (json!({"index": {"type": "HNSW"}}), "spec.index.type"),
             (json!({"dimension": 4}), r#"unknown field "spec.dimension""#),
             (
@@ -41,7 +53,7 @@ fn a_bad_spec_is_refused_with_its_cause() {
             ),
             (
                 json!({"source": {"url": "points.jsonl"}}),
-                "source is not supported",
+                "only `sheaf serve` loads a file",
             ),
         ] {
             assert_refused(&manifest("bad", spec), cause)?;
@@ -64,6 +76,12 @@ fn what_the_stored_data_depends_on_cannot_be_edited() {
                 "storage",
                 json!({"url": "s3://sheaf/other", "secretName": "s3-keys"}),
                 "storage.url is immutable",
+            ),
+            ("storage", json!({"claimName": "data"}), "are immutable"),
+            (
+                "source",
+                json!({"url": "s3://sheaf/snapshots/a"}),
+                "source.url is immutable",
             ),
         ] {
             let mut edited = index.manifest.clone();

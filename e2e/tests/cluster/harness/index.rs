@@ -1,18 +1,18 @@
 //! A `VectorIndex` under test.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sheaf_e2e::{
-    client::Client,
+    client::{Client, Point},
     metrics,
     model::{Model, random_points, random_vectors},
     wait,
 };
 
-use super::{Cluster, DEADLINE, NAMESPACE, apply, items, kubectl};
+use super::{Cluster, DEADLINE, NAMESPACE, apply, items, kubectl, text, traffic, unique};
 
 /// Small, for the simulated GPU, and no multiple of a tile.
 pub const DIMENSIONS: usize = 40;
@@ -20,11 +20,7 @@ const REST_PORT: u16 = 6333;
 
 /// A `VectorIndex` with the fields of `spec`, on a prefix of the bucket that is new.
 pub fn manifest(name: &str, spec: Value) -> Value {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
-    let storage =
-        json!({"url": format!("s3://sheaf/{name}-{}", now.as_millis()), "secretName": "s3-keys"});
+    let storage = json!({"url": format!("s3://sheaf/{}", unique(name)), "secretName": "s3-keys"});
     let mut manifest = json!({
         "apiVersion": "sheaf.dev/v1alpha1",
         "kind": "VectorIndex",
@@ -55,7 +51,7 @@ pub struct Index<'a> {
     pub manifest: Value,
     /// A client of its Service.
     pub client: Client,
-    model: Model,
+    pub model: Model,
 }
 
 impl<'a> Index<'a> {
@@ -86,11 +82,26 @@ impl<'a> Index<'a> {
         Self::ready(cluster, name, spec).await
     }
 
-    /// Waits until it is Ready, and Kubernetes has given its Service an endpoint.
+    /// Waits until it is as its spec wants, and Kubernetes has given its Service an endpoint.
     pub async fn await_ready(&self) -> Result<()> {
         self.await_condition("Ready")?;
+        self.await_reason("Serving").await?;
         wait::until("the Service", DEADLINE, async || {
             self.client.text("/").await.map(drop)
+        })
+        .await
+    }
+
+    /// Waits until the status of the present spec has this reason, and returns the message.
+    pub async fn await_reason(&self, reason: &str) -> Result<String> {
+        wait::until(reason, DEADLINE, async || {
+            let object = self.object().await?;
+            let mut conditions = items(&object["status"]["conditions"]).iter();
+            let ready = conditions.find(|condition| condition["type"] == "Ready");
+            let ready = ready.context("it has no status")?;
+            let current = ready["observedGeneration"] == object["metadata"]["generation"];
+            ensure!(current && ready["reason"] == reason, "{ready}");
+            Ok(text(&ready["message"]).to_owned())
         })
         .await
     }
@@ -110,12 +121,24 @@ impl<'a> Index<'a> {
         apply(NAMESPACE, &self.manifest)
     }
 
+    /// Patches the spec, and waits until the index has followed.
+    pub async fn change(&self, spec: Value) -> Result<()> {
+        let (name, patch) = (self.name, json!({"spec": spec}));
+        let line = format!("patch vectorindex {name} --type=merge --patch={patch}");
+        kubectl(NAMESPACE, &line)?;
+        self.await_ready().await
+    }
+
     pub async fn status(&self) -> Result<Value> {
+        Ok(self.object().await?["status"].take())
+    }
+
+    async fn object(&self) -> Result<Value> {
         let path = format!(
             "/apis/sheaf.dev/v1alpha1/namespaces/{NAMESPACE}/vectorindexes/{}",
             self.name
         );
-        Ok(self.cluster.get(&path).await?["status"].take())
+        self.cluster.get(&path).await
     }
 
     pub async fn condition(&self, kind: &str) -> Result<Value> {
@@ -164,6 +187,44 @@ impl<'a> Index<'a> {
         self.model
             .verify(client, self.name, &random_vectors(99, 6, DIMENSIONS), 10)
             .await
+    }
+
+    /// Checks that each query and count through `client` is exact, throughout `disturbance`.
+    pub async fn query_during(
+        &self,
+        client: Client,
+        disturbance: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let shared = Arc::new((client, self.name.to_owned(), self.model.clone()));
+        let request = move |seed| {
+            let shared = shared.clone();
+            async move {
+                let (client, name, model) = &*shared;
+                let vector = random_vectors(seed, 1, DIMENSIONS).remove(0);
+                model.check(&vector, 10, &client.query(name, &vector, 10).await?)?;
+                let count = client.count(name).await?;
+                ensure!(count == model.points.len() as u64, "{count} points");
+                Ok(())
+            }
+        };
+        traffic::during(request, disturbance).await.map(drop)
+    }
+
+    /// Checks that each write through `client` succeeds, throughout `disturbance`, and returns
+    /// what was written.
+    pub async fn write_during(
+        &self,
+        client: Client,
+        disturbance: impl Future<Output = Result<()>>,
+    ) -> Result<Vec<Point>> {
+        let batch = |number: u64| random_points(number, 3 * number..3 * number + 5, DIMENSIONS);
+        let name = self.name.to_owned();
+        let request = move |number| {
+            let (client, name) = (client.clone(), name.clone());
+            async move { client.upsert(&name, &batch(number)).await }
+        };
+        let batches = traffic::during(request, disturbance).await?;
+        Ok((0..batches).flat_map(batch).collect())
     }
 
     /// The sum of a worker's series called `name` that have all of `labels`.

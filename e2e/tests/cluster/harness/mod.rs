@@ -5,11 +5,12 @@ mod install;
 mod kubectl;
 mod proxy;
 mod report;
+mod traffic;
 
 use std::{
     panic::{self, AssertUnwindSafe},
     sync::{Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -171,6 +172,17 @@ impl Cluster {
         })
         .await
     }
+}
+
+/// Whether the long tests run too.
+pub fn full() -> bool {
+    std::env::var_os("SHEAF_TEST_FULL").is_some()
+}
+
+/// A name that no earlier run has used.
+pub fn unique(stem: &str) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH);
+    format!("{stem}-{}", now.unwrap_or_default().as_millis())
 }
 
 /// The names of the pods that `selector` picks.
