@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use sheaf_core::Result;
-use sheaf_index::Collection;
+
 use sheaf_store::blocking;
 
 use crate::{Worker, view::View};
@@ -16,22 +16,21 @@ const RETRY: Duration = Duration::from_secs(5);
 impl Worker {
     pub(crate) async fn fold_tails(self: Arc<Self>) {
         loop {
-            let seen = self.view();
-            let (mut folded, mut failed) = (false, false);
+            let View {
+                position,
+                held,
+                bodies,
+                ..
+            } = self.view();
             // One step for each collection in turn, so that a busy one starves no other.
-            for body in seen.bodies.values() {
-                match fold(body.clone()).await {
-                    Ok(stepped) => folded |= stepped,
-                    Err(error) => {
-                        tracing::warn!("cannot move rows to the device: {error}");
-                        self.metrics.fold_failures.inc();
-                        failed = true;
-                    }
-                }
+            let steps =
+                blocking(move || Ok(Vec::from_iter(bodies.values().map(|body| body.fold()))));
+            let steps = steps.await.unwrap_or_else(|error| vec![Err(error)]);
+            for error in steps.iter().filter_map(|step| step.as_ref().err()) {
+                tracing::warn!("cannot move rows to the device: {error}");
+                self.metrics.fold_failures.inc();
             }
-            // The rest of the view would keep a dropped collection alive while this sleeps.
-            let (position, held) = (seen.position, seen.held.clone());
-            drop(seen);
+            let (folded, failed) = (steps.contains(&Ok(true)), steps.iter().any(Result::is_err));
             match (folded, failed) {
                 (true, _) => {}
                 (false, true) => self.clock.sleep(RETRY).await,
@@ -45,9 +44,4 @@ impl Worker {
             }
         }
     }
-}
-
-/// One step of work on `body`; false if there was none.
-pub(crate) async fn fold(body: Arc<Collection>) -> Result<bool> {
-    blocking(move || body.fold()).await
 }

@@ -8,15 +8,21 @@ use std::{
 };
 
 use futures::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{BoxFuture, WeakShared, join_all},
+    stream::FuturesUnordered,
 };
 use parking_lot::Mutex;
+use sheaf_core::Error;
 use sheaf_proto::v1::{Empty, Member, Room, peer_reply::Reply, peer_request::Call};
 
-use crate::{CallError, Worker};
+use crate::{CallError, Worker, view::View};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
+/// A worker that answers no ping for this long is no longer waited for by writes.
+const SUSPICION: Duration = Duration::from_millis(400);
+/// How long a commit that has failed counts against a worker.
+const COMMIT_FAILURE_MEMORY: Duration = Duration::from_secs(5);
 /// Between pings to a worker from which an answer is awaited.
 const PING_PAUSE: Duration = Duration::from_millis(100);
 /// Between pings to a worker that reads avoid.
@@ -24,11 +30,22 @@ const SHUN_PAUSE: Duration = Duration::from_secs(1);
 /// Between the checks that find a dead member of an idle index.
 const CHECK_PERIOD: Duration = Duration::from_secs(10);
 
+/// When a worker is given up on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Limit {
+    /// When it leaves a ping unanswered for this long. A busy worker still answers.
+    Silence(Duration),
+    /// The same after [`SUSPICION`], or when it has lost the store and this worker has not.
+    UnfitAsPrimary,
+}
+
+type Watch = WeakShared<BoxFuture<'static, ()>>;
+
 /// What is known of other workers, by incarnation.
 #[derive(Default)]
 pub(crate) struct Contacts {
-    /// All calls that wait on one worker with the same patience share one series of pings.
-    watches: Mutex<BTreeMap<(u64, Duration), WeakShared<BoxFuture<'static, ()>>>>,
+    /// All calls that wait on one worker with the same limit share one series of pings.
+    watches: Mutex<BTreeMap<(u64, Limit), Watch>>,
     shunned: Mutex<BTreeSet<u64>>,
 }
 
@@ -61,18 +78,33 @@ impl Worker {
         None
     }
 
-    /// Ends once `member` has left a ping unanswered for `patience`. A busy worker still answers.
+    /// Ends once `member` has left a ping unanswered for `patience`.
     pub(crate) async fn until_silent(self: &Arc<Self>, member: &Member, patience: Duration) {
+        self.until(member, Limit::Silence(patience)).await;
+    }
+
+    /// Ends once writes should no longer be forwarded to `primary`.
+    pub(crate) async fn until_unfit(self: &Arc<Self>, primary: &Member) {
+        self.until(primary, Limit::UnfitAsPrimary).await;
+    }
+
+    pub(crate) async fn until_any_is_suspect(self: &Arc<Self>, members: &[Member]) {
+        let mut watches = FuturesUnordered::new();
+        for member in members {
+            watches.push(self.until_silent(member, SUSPICION));
+        }
+        if watches.next().await.is_none() {
+            std::future::pending().await
+        }
+    }
+
+    async fn until(self: &Arc<Self>, member: &Member, limit: Limit) {
         let watch = {
-            let (mut watches, key) = (self.contacts.watches.lock(), (member.incarnation, patience));
+            let (mut watches, key) = (self.contacts.watches.lock(), (member.incarnation, limit));
             let running = watches.get(&key).and_then(WeakShared::upgrade);
             let running = running.filter(|watch| watch.peek().is_none());
             running.unwrap_or_else(|| {
-                let watch = self
-                    .clone()
-                    .watch(member.clone(), patience)
-                    .boxed()
-                    .shared();
+                let watch = self.clone().watch(member.clone(), limit).boxed().shared();
                 let catalog = self.view().catalog;
                 watches.retain(|&(incarnation, _), _| catalog.seat(incarnation).is_some());
                 watches.extend(watch.downgrade().map(|weak| (key, weak)));
@@ -82,12 +114,43 @@ impl Worker {
         watch.await;
     }
 
-    async fn watch(self: Arc<Self>, member: Member, patience: Duration) {
+    async fn watch(self: Arc<Self>, member: Member, limit: Limit) {
         loop {
             self.clock.sleep(PING_PAUSE).await;
-            if self.ping_within(&member, patience).await.is_none() {
+            let passes = match limit {
+                Limit::Silence(patience) => self.ping_within(&member, patience).await.is_some(),
+                Limit::UnfitAsPrimary => self.is_fit(self.ping_within(&member, SUSPICION).await),
+            };
+            if !passes {
                 return;
             }
+        }
+    }
+
+    /// Whether this worker cannot follow the log, or write to it.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        let (view, now) = (self.view(), self.clock.now());
+        let failed_at = *self.commit_failed_at.lock();
+        view.log_fault.is_some() && view.lease_until.is_none_or(|until| until <= now)
+            || failed_at.is_some_and(|at| now < at + COMMIT_FAILURE_MEMORY)
+    }
+
+    /// Whether the worker that answered a ping with `room` is no worse a primary than this one.
+    fn is_fit(&self, room: Option<Room>) -> bool {
+        room.is_some_and(|room| !room.cut_off || self.is_cut_off())
+    }
+
+    /// Has `member` marked out if it is silent, or has lost the store though this worker has not.
+    /// It waits a moment for that to take effect, so that the next write goes elsewhere.
+    pub(crate) async fn check(self: &Arc<Self>, member: &Member) {
+        let room = match self.ping(member).await {
+            None => self.ping(member).await,
+            room => room,
+        };
+        if !self.is_fit(room) {
+            self.mark_out(member, &unfit());
+            let gone = |view: &View| view.catalog.seat(member.incarnation).is_none();
+            self.clock.within(PING_TIMEOUT, self.view.when(gone)).await;
         }
     }
 
@@ -101,13 +164,13 @@ impl Worker {
         tokio::select! {
             biased;
             answer = self.try_call(member, call) => answer,
-            () = self.until_silent(member, patience), if !self.is_me(member) => Err(silent()),
+            () = self.until_silent(member, patience), if !self.is_me(member) => Err(CallError::Silent),
         }
     }
 
     /// Has `member` marked out after a failed call, unless only that call was at fault.
     pub(crate) async fn doubt(self: &Arc<Self>, member: &Member, error: &CallError) {
-        if matches!(error, CallError::Undelivered(_)) || self.ping(member).await.is_none() {
+        if !matches!(error, CallError::Unanswered(_)) || self.ping(member).await.is_none() {
             self.mark_out(member, &error.naming(member));
         }
     }
@@ -144,16 +207,13 @@ impl Worker {
             } else {
                 1
             };
-            let checks = view.catalog.seats.iter().take(checked).map(|seat| async {
-                if self.ping(&seat.member).await.is_none() {
-                    self.doubt(&seat.member, &silent()).await;
-                }
-            });
+            let seats = view.catalog.seats.iter().take(checked);
+            let checks = seats.map(|seat| self.check(&seat.member));
             join_all(Vec::from_iter(checks)).await;
         }
     }
 }
 
-pub(crate) fn silent() -> CallError {
-    CallError::Unanswered("it has fallen silent".into())
+pub(crate) fn unfit() -> Error {
+    Error::unavailable("it is silent, or has lost the store")
 }

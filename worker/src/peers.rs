@@ -27,6 +27,8 @@ pub enum CallError {
     Undelivered(String),
     /// It may have arrived.
     Unanswered(String),
+    /// It may have arrived, and the worker answers no ping either.
+    Silent,
 }
 
 impl CallError {
@@ -38,6 +40,7 @@ impl CallError {
             Self::Undelivered(why) => {
                 format!("worker {worker} at {address} cannot be reached: {why}")
             }
+            Self::Silent => format!("worker {worker} at {address} has fallen silent"),
             Self::Unanswered(why) => format!("worker {worker} at {address} did not answer: {why}"),
         })
     }

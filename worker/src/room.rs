@@ -17,6 +17,14 @@ const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// disk it is a quarter.
 const DISK_RESERVE_BYTES: u64 = 1 << 30;
 
+#[derive(Default)]
+struct Cached {
+    bytes: u64,
+    live_bytes: u64,
+    /// Whether the disk has refused rows, which wait in RAM.
+    refused: bool,
+}
+
 impl Worker {
     /// What this worker's live rows take, payloads aside.
     pub(crate) fn footprint(&self) -> Footprint {
@@ -27,26 +35,32 @@ impl Worker {
         footprints.sum()
     }
 
-    /// The bytes in the cache, and whether its disk has refused any.
-    fn cached(&self) -> (u64, bool) {
-        let view = self.view();
-        let bodies = view.bodies.values().chain(view.arriving.values());
-        bodies
+    fn cached(&self) -> Cached {
+        let (view, mut cached) = (self.view(), Cached::default());
+        for stats in view
+            .bodies
+            .values()
+            .chain(view.arriving.values())
             .map(|body| body.stats())
-            .fold((0, false), |(bytes, refused), stats| {
-                (bytes + stats.disk_bytes, refused || stats.unsaved_bytes > 0)
-            })
+        {
+            let live_share =
+                stats.live_rows as f64 / (stats.live_rows + stats.masked_rows).max(1) as f64;
+            cached.bytes += stats.disk_bytes;
+            cached.live_bytes += (stats.disk_bytes as f64 * live_share) as u64;
+            cached.refused |= stats.unsaved_bytes > 0;
+        }
+        cached
     }
 
-    /// What new rows may take of the cache. An eighth of its limit is kept for rewriting a part.
+    /// What new rows may take of the cache. An eighth of its limit is kept for rewriting a part,
+    /// and another for masked rows that are too few to be worth that, so a delete always makes room.
     fn cache_room_bytes(&self) -> Option<u64> {
-        let (bytes, refused) = self.cached();
-        let limit = self.config.settings.cache_limit_bytes;
-        let allowed = limit.map(|limit| (limit - limit / 8).saturating_sub(bytes));
+        let (cached, limit) = (self.cached(), self.config.settings.cache_limit_bytes);
         let bounds = [
-            allowed,
+            limit.map(|limit| (limit - limit / 8).saturating_sub(cached.bytes)),
+            limit.map(|limit| (limit - limit / 4).saturating_sub(cached.live_bytes)),
             free_disk_bytes(&self.config.cache_dir),
-            refused.then_some(0),
+            cached.refused.then_some(0),
         ];
         bounds.into_iter().flatten().min()
     }
@@ -54,7 +68,7 @@ impl Worker {
     /// Refuses to load more shards into a cache that is at its limit.
     pub(crate) fn check_cache(&self) -> Result<()> {
         match self.config.settings.cache_limit_bytes {
-            Some(limit) if self.cached().0 > limit => Err(Error::new(
+            Some(limit) if self.cached().bytes > limit => Err(Error::new(
                 ErrorKind::Full,
                 format!(
                     "its shards need more than the cache's limit of {}",
@@ -87,6 +101,7 @@ impl Worker {
             ram_bytes,
             disk_bytes: self.cache_room_bytes(),
             on_gpu: device == DeviceKind::Gpu,
+            cut_off: self.is_cut_off(),
         }
     }
 

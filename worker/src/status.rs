@@ -39,7 +39,7 @@ impl Worker {
     }
 
     fn is_ready(&self, view: &View) -> Result<()> {
-        if let Some(fault) = fault(view).filter(|fault| is_lasting(fault)) {
+        if let Some(fault) = view.log_fault.as_ref().filter(|fault| is_lasting(fault)) {
             return Err(fault.clone());
         }
         self.may_serve(view, READINESS_GRACE.max(self.stale_grace(view)))?;
@@ -100,6 +100,9 @@ impl Worker {
         let not_ready = self.is_ready(&view).err();
         let declared = self.config.declared.as_ref();
         let declared = declared.and_then(|(name, _)| view.catalog.collection(name).ok());
+        // A worker that serves some shards is ready, and this is where it says why it gets no more.
+        let faults = [&view.upkeep_fault, &view.garbage_fault, &view.move_fault];
+        let upkeep_fault = faults.into_iter().flatten().next();
         WorkerReport {
             worker: self.me.worker.clone(),
             device: self.hardware.device.name(),
@@ -112,7 +115,9 @@ impl Worker {
             declared: declared.map(|listed| listed.spec.into()),
             arriving_shards: self.arriving_shards(&view) as u32,
             leaving_shards: self.served(&view).1 as u32,
-            upkeep_fault: view.upkeep_fault.map(|why| why.message).unwrap_or_default(),
+            upkeep_fault: upkeep_fault
+                .map(|why| why.message.clone())
+                .unwrap_or_default(),
         }
     }
 }

@@ -39,8 +39,10 @@ pub(crate) struct View {
     pub log_fault: Option<Error>,
     /// Why shards cannot move in.
     pub move_fault: Option<Error>,
-    /// Why this primary cannot write checkpoints or collect garbage.
+    /// Why this primary cannot write checkpoints.
     pub upkeep_fault: Option<Error>,
+    /// Why it cannot collect garbage.
+    pub garbage_fault: Option<Error>,
 }
 
 impl Worker {
@@ -138,7 +140,7 @@ impl Worker {
         let differs = |view: &View| view.catalog.arranged != arranged;
         if !differs(&self.view()) {
             // Whatever this gets done helps. If the store is down, the next try says so.
-            let _ = self.clock.within(LEASE, self.catch_up()).await;
+            let _ = self.clock.within(LEASE, self.catch_up_once()).await;
         }
         let changed = self.clock.within(wait, self.view.when(differs));
         changed.await.is_some()

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -70,7 +70,15 @@ pub struct Worker {
     pub(crate) view: Watch<View>,
     /// Held by whoever changes the rows or the position.
     pub(crate) applying: Arc<tokio::sync::Mutex<()>>,
+    /// Held by whoever fetches entries that many may be waiting for.
+    pub(crate) fetching: tokio::sync::Mutex<()>,
+    /// The same for requests that want to know whether the log has moved on.
+    pub(crate) catching_up: tokio::sync::Mutex<()>,
+    /// The highest slot that is known to have been committed.
+    pub(crate) known_slot: AtomicU64,
     pub(crate) writes: WriteQueue,
+    /// When the last commit failed, if it did.
+    pub(crate) commit_failed_at: Mutex<Option<Duration>>,
     pub(crate) keeper: Keeper,
     pub(crate) queries: QueryQueue,
     pub(crate) answers: AnswerMemory,
@@ -113,6 +121,10 @@ impl Worker {
             clock: surroundings.clock,
             view: Watch::default(),
             applying: Arc::default(),
+            fetching: Default::default(),
+            catching_up: Default::default(),
+            known_slot: AtomicU64::new(0),
+            commit_failed_at: Mutex::default(),
             writes,
             keeper: Keeper::default(),
             queries: QueryQueue::default(),
@@ -131,6 +143,7 @@ impl Worker {
         worker.spawn(worker.clone().take_shards());
         worker.spawn(worker.clone().offer_shards());
         worker.spawn(worker.clone().keep_up());
+        worker.spawn(worker.clone().collect_garbage());
         worker.spawn(worker.clone().commit_writes(waiting_writes));
         worker.spawn(worker.clone().fold_tails());
         worker.spawn(worker.clone().sample_memory());

@@ -20,6 +20,12 @@ pub struct Snapshot {
 impl Snapshot {
     /// Checks a name, which must be safe in a key, a path and a URL.
     pub fn check_name(name: &str) -> Result<()> {
+        // Their keys could not be told from those of an index that lay in the folder of snapshots.
+        if ["segments", "loads"].contains(&name) {
+            return Err(Error::invalid(format!(
+                "a snapshot cannot be named `{name}`"
+            )));
+        }
         let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
         if starts_well && name.len() <= MAX_NAME_BYTES && name.chars().all(allowed) {

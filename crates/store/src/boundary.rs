@@ -9,12 +9,7 @@ use std::time::Duration;
 use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_proto::v1::Boundary;
 
-use crate::{
-    Checkpoint, Store,
-    envelope::Kind,
-    series::{PATIENCE, key},
-    store::with_retries,
-};
+use crate::{Checkpoint, Store, envelope::Kind, patience::with_retries, series::key};
 
 /// One object of the series. Number 0 stands for a log that is still whole.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,13 +36,13 @@ impl Store {
 
     /// The same, where there is time to try again.
     pub(crate) async fn boundary(&self) -> Result<Boundary> {
-        with_retries(|| self.read_boundary(PATIENCE)).await
+        with_retries(|patience| self.read_boundary(patience)).await
     }
 
     /// Skips ahead to a marker that is known to exist, so that a start does not read them all.
     pub(crate) async fn skip_to_marker(&self, number: u64) -> Result<()> {
         let known = number <= self.marker.lock().number;
-        if known || with_retries(|| self.read_marker(number, PATIENCE)).await? {
+        if known || with_retries(|patience| self.read_marker(number, patience)).await? {
             return Ok(());
         }
         Err(self.missing(key(Kind::Boundary, number)))

@@ -4,10 +4,10 @@ use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_proto::v1::{self, Segment, Slice};
 
 use crate::{
-    Store,
+    Sizes, Store, compaction,
     envelope::Kind,
+    patience::TRIES,
     series::{key, outcome_unknown},
-    store::{TRIES, with_retries},
 };
 
 /// A published checkpoint. The default, number 0, is the empty index before the log's first slot.
@@ -30,11 +30,26 @@ impl Checkpoint {
         segments(&self.state.slices).map(|s| s.bytes).sum()
     }
 
+    /// The bytes of one collection's segments.
+    pub fn collection_bytes(&self, collection: u64) -> u64 {
+        let slices = self.state.slices.iter();
+        let own = slices.filter(|slice| slice.collection == collection);
+        own.map(|slice| compaction::bytes(&slice.runs)).sum()
+    }
+
     /// The most that one compaction of it writes before anything can be deleted.
-    pub fn largest_slice_bytes(&self) -> u64 {
-        let slices = self.state.slices.chunks(1);
-        let bytes = slices.map(|slice| segments(slice).map(|s| s.bytes).sum());
-        bytes.max().unwrap_or(0)
+    pub fn compaction_bytes(&self, sizes: Sizes) -> u64 {
+        let slices = self.state.slices.iter();
+        let largest = slices.map(|slice| compaction::bytes(&slice.runs)).max();
+        largest
+            .unwrap_or(0)
+            .max(self.bytes().min(sizes.slice_bytes))
+    }
+
+    /// The runs of the slice that has most. A reader holds a piece of each.
+    pub fn most_runs(&self) -> usize {
+        let slices = self.state.slices.iter();
+        slices.map(|slice| slice.runs.len()).max().unwrap_or(0)
     }
 }
 
@@ -46,7 +61,7 @@ pub(crate) fn segments(slices: &[Slice]) -> impl Iterator<Item = &Segment> {
 impl Store {
     /// The last checkpoint, as of some moment during the call.
     pub async fn last_checkpoint(&self) -> Result<Checkpoint> {
-        let listed = with_retries(|| self.list(Kind::Checkpoint.folder(), None)).await?;
+        let listed = self.list(Kind::Checkpoint.folder(), None).await?;
         let mut number = listed.last().map_or(0, |(number, _)| *number);
         for _ in 0..TRIES {
             let mut last = self.read_checkpoint(number).await?;

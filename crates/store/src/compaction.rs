@@ -37,7 +37,7 @@ fn total(runs: &[Run], figure: fn(&Segment) -> u64) -> u64 {
     runs.iter().flat_map(|run| &run.segments).map(figure).sum()
 }
 
-fn bytes(runs: &[Run]) -> u64 {
+pub(crate) fn bytes(runs: &[Run]) -> u64 {
     total(runs, |segment| segment.bytes)
 }
 

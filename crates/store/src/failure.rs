@@ -1,6 +1,6 @@
 //! The store's failures, in words for the user.
 
-use std::{fmt::Display, io};
+use std::{fmt::Display, io, sync::atomic::Ordering};
 
 use sheaf_core::{Error, ErrorKind};
 
@@ -23,9 +23,11 @@ impl Store {
             let message = format!("the store at {location} is full: {cause}");
             return Error::new(ErrorKind::Full, message);
         }
-        // A missing bucket and wrong keys do not pass by themselves.
+        // A missing bucket and wrong keys do not pass by themselves. Keys that have worked may be
+        // in the middle of a rotation, which counts as an outage.
+        let opened = self.opened.load(Ordering::Relaxed);
         let kind = match error {
-            NotFound { .. } | PermissionDenied { .. } | Unauthenticated { .. } => {
+            NotFound { .. } | PermissionDenied { .. } | Unauthenticated { .. } if !opened => {
                 ErrorKind::Internal
             }
             _ => ErrorKind::Unavailable,

@@ -9,12 +9,16 @@ use std::{
 
 use object_store::{PutPayload, path::Path};
 
-use crate::{Store, envelope::Kind, load::LOADS};
+use sheaf_core::{Error, Result};
+
+use crate::{Store, blocking, envelope::Kind, load::LOADS};
 
 /// A file that only takes up room. When another program fills the disk, it is given up bit by bit,
 /// so that deletes can still be logged.
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 2 << 20;
+/// It exists only on a disk with less than this free, so that a small index stays small.
+const TIGHT_BYTES: u64 = 4 << 30;
 /// What a file may take beyond its length.
 const SLACK_BYTES: u64 = 16 << 10;
 /// The disk's last sixteenth is kept from upserts, but no more than this.
@@ -60,11 +64,12 @@ impl Store {
         self.folder.as_ref()?.free_bytes()
     }
 
-    /// Sets the reserve aside, if this is a folder whose disk has room for it.
+    /// Sets the reserve aside, if this is a folder whose disk is tight and still has room for it.
     pub fn refill_reserve(&self) {
         let Some(folder) = &self.folder else { return };
         let lacking = RESERVE_BYTES.saturating_sub(folder.reserved_bytes());
-        if lacking > 0 && folder.free_bytes() > Some(2 * RESERVE_BYTES) {
+        let is_tight = |free| (2 * RESERVE_BYTES..TIGHT_BYTES).contains(&free);
+        if lacking > 0 && folder.free_bytes().is_some_and(is_tight) {
             // Random, so that a file system that compresses gives it real room.
             let mut filling = vec![0; lacking as usize];
             rand::fill(&mut filling[..]);
@@ -73,6 +78,22 @@ impl Store {
             // Without it everything works but a delete on a full disk.
             let _ = file.and_then(|mut file| file.write_all(&filling));
         }
+    }
+
+    /// Makes a file that was found at `key` durable. Its writer may have failed just before that.
+    pub(crate) async fn sync_beside(&self, key: &Path) -> Result<()> {
+        let Some(folder) = &self.folder else {
+            return Ok(());
+        };
+        let mut parent = folder.0.join(key.as_ref());
+        parent.pop();
+        blocking(move || {
+            let synced = File::open(&parent).and_then(|parent| parent.sync_all());
+            synced.map_err(|why| {
+                Error::unavailable(format!("cannot sync {}: {why}", parent.display()))
+            })
+        })
+        .await
     }
 
     /// Frees room for `object` on a full disk, unless it is bulk data.

@@ -11,7 +11,7 @@ use sheaf_core::{Error, Result};
 
 use crate::{
     Checkpoint, Store, blocking, boundary::Marker, checkpoint::segments, envelope::Kind,
-    load::LOADS, series::key, store::with_retries,
+    load::LOADS, series::key,
 };
 
 impl Store {
@@ -120,7 +120,7 @@ impl Store {
         last: u64,
         needed: &BTreeSet<String>,
     ) -> Result<()> {
-        let listed = with_retries(|| self.list(folder, None)).await?.into_iter();
+        let listed = self.list(folder, None).await?.into_iter();
         let garbage =
             listed.filter(|(number, key)| *number <= last && !needed.contains(key.as_ref()));
         self.delete(garbage.map(|(_, key)| key).collect()).await

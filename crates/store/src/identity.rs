@@ -1,13 +1,15 @@
 //! Whose index this is. Two owners would lose no write, but would take the shards from each other.
 
+use std::sync::atomic::Ordering;
+
 use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_proto::v1::Identity;
 
 use crate::{
     Source, Store,
     envelope::Kind,
-    series::{PATIENCE, key},
-    store::{TRIES, with_retries},
+    patience::{TRIES, with_retries},
+    series::key,
 };
 
 /// Who opens an index.
@@ -40,19 +42,20 @@ impl Store {
         let (mut number, mut identity) = match self.identity().await? {
             Some(found) => found,
             None => {
-                let has_data = self.has_format_1_log().await?;
-                let source = source.filter(|_| !has_data);
-                // A mistyped source must not become the index's origin.
-                if let Some(source) = source {
-                    source.read().await.map_err(lasting)?;
-                }
-                let origin = source.map(Source::url).unwrap_or_default();
+                // A log without an identity is of format 1.
+                let origin = match source {
+                    Some(source) if !self.has_log().await? => {
+                        Some((source.url(), source.find().await.map_err(lasting)?))
+                    }
+                    _ => None,
+                };
                 self.first_identity(&claim.owner, origin).await?
             }
         };
         for _ in 0..TRIES {
             if identity.owner == claim.owner {
                 self.finish_restore(&identity, source).await?;
+                self.opened.store(true, Ordering::Relaxed);
                 return Ok(number);
             }
             self.may_take(claim, &identity.owner)?;
@@ -87,7 +90,7 @@ impl Store {
     }
 
     async fn finish_restore(&self, identity: &Identity, source: Option<&Source>) -> Result<()> {
-        if identity.origin.is_empty() || self.is_restored().await? {
+        if identity.origin.is_empty() || self.has_marker(1).await? || self.is_restored().await? {
             return Ok(());
         }
         let Some(source) = source.filter(|source| source.url() == identity.origin) else {
@@ -97,16 +100,15 @@ impl Store {
                 self.location()
             )));
         };
-        self.copy(source, &source.read().await.map_err(lasting)?)
-            .await
+        self.copy(source, identity).await.map(drop)
     }
 
     /// The last identity and its number; `None` for an empty store, or a log of format 1.
     pub(crate) async fn identity(&self) -> Result<Option<(u64, Identity)>> {
         // These are written after the first identity, so they must be looked for before it.
-        let first = with_retries(|| self.read_record(Kind::Log, 1, PATIENCE)).await;
+        let first = with_retries(|patience| self.read_record(Kind::Log, 1, patience)).await;
         let must_exist = first.is_ok_and(|first| first.is_some_and(|entry| entry.version > 1))
-            || self.is_restored().await?;
+            || self.has_marker(1).await?;
         let mut last = None;
         for number in 1.. {
             match self.read_message(Kind::Identity, number).await? {
@@ -120,21 +122,23 @@ impl Store {
         Ok(last)
     }
 
-    /// Whether a store that has no identity has a log all the same.
-    pub(crate) async fn has_format_1_log(&self) -> Result<bool> {
-        Ok(with_retries(|| self.last_slot(0)).await? > 0)
+    pub(crate) async fn has_log(&self) -> Result<bool> {
+        Ok(self.last_slot(0).await? > 0)
     }
 
+    /// `origin` is a snapshot's URL and the key of its object.
     pub(crate) async fn first_identity(
         &self,
         owner: &str,
-        origin: String,
+        origin: Option<(String, String)>,
     ) -> Result<(u64, Identity)> {
+        let (origin, origin_key) = origin.unwrap_or_default();
         let uuid = uuid::Builder::from_random_bytes(self.nonce().to_le_bytes()).into_uuid();
         let identity = Identity {
             uuid: uuid.as_bytes().to_vec().into(),
             owner: owner.to_owned(),
             origin,
+            origin_key,
         };
         self.next_identity(1, &identity).await
     }

@@ -4,8 +4,8 @@
 //! `series` has committed it, so two writers are slow but never wrong. There are four series:
 //!
 //! - the `log`, whose entries are opaque here;
-//! - each `checkpoint`, which holds the log up to one slot as runs of `segment`s. `rewrite` makes
-//!   the next one, as `compaction` directs, and a `snapshot` keeps one for good;
+//! - each `checkpoint`, which holds the log up to one slot as runs of `segment`s. A `flush` makes
+//!   the next one, or a `merge` as `compaction` directs, and a `snapshot` keeps one for good;
 //! - the `boundary`, under which `garbage` is deleted;
 //! - the `identity`, which names the owner.
 //!
@@ -16,14 +16,16 @@ mod checkpoint;
 mod compaction;
 mod envelope;
 mod failure;
+mod flush;
 mod folder;
 mod garbage;
 mod identity;
 mod load;
 mod location;
 mod log;
+mod merge;
+mod patience;
 mod restore;
-mod rewrite;
 mod segment;
 mod series;
 mod snapshot;
@@ -33,11 +35,11 @@ mod threads;
 pub use checkpoint::Checkpoint;
 pub use compaction::Sizes;
 pub use envelope::{FORMAT_VERSION, Record};
+pub use flush::Changes;
 pub use identity::{Claim, TakeOver};
 pub use location::{Access, Bucket, Cloud, Location};
 pub use log::{Commit, Fetched};
 pub use restore::Source;
-pub use rewrite::Changes;
 pub use segment::{Row, Values};
 pub use store::Store;
 pub use threads::blocking;

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use crate::{
     Record, Store,
     envelope::Kind,
-    series::{PATIENCE, key, outcome_unknown},
-    store::with_retries,
+    patience::with_retries,
+    series::{key, outcome_unknown},
 };
 
 // What is held between reading entries and reading the boundary.
@@ -91,7 +91,7 @@ impl Store {
         let (mut at_once, mut largest) = (*PREFETCH.start(), 1);
         while !fetched.is_full() && missing.is_none() && !slots.is_empty() {
             let wave = slots.by_ref().take(at_once).map(|slot| async move {
-                let record = with_retries(|| self.read_record(Kind::Log, slot, PATIENCE));
+                let record = with_retries(|patience| self.read_record(Kind::Log, slot, patience));
                 record.await.map(|record| (slot, record))
             });
             for (slot, record) in try_join_all(Vec::from_iter(wave)).await? {
@@ -105,7 +105,7 @@ impl Store {
             at_once = (4 * at_once).min(BUFFER_BYTES / largest);
             at_once = at_once.clamp(*PREFETCH.start(), *PREFETCH.end());
         }
-        if !with_retries(|| self.survives(first, PATIENCE)).await? {
+        if !with_retries(|patience| self.survives(first, patience)).await? {
             return Ok(None);
         }
         match missing {

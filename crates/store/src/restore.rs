@@ -6,11 +6,11 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use sheaf_core::{Error, ErrorKind, Result, Snapshot};
-use sheaf_proto::v1::{self, Boundary, Catalog, Segment};
+use sheaf_proto::v1::{self, Boundary, Catalog, Identity, Segment};
 
 use crate::{
-    Checkpoint, Store, checkpoint::segments, envelope::Kind, series::key, snapshot::folder_of,
-    store::with_retries,
+    Checkpoint, Store, checkpoint::segments, envelope::Kind, patience::with_retries, series::key,
+    snapshot::folder_of,
 };
 
 /// Segments in memory at once.
@@ -33,7 +33,8 @@ impl Source {
         self.store.name(folder_of(&self.snapshot))
     }
 
-    pub(crate) async fn read(&self) -> Result<Checkpoint> {
+    /// The key of its object, which has been read once.
+    pub(crate) async fn find(&self) -> Result<String> {
         Snapshot::check_name(&self.snapshot)?;
         let key = match self.store.last_checkpoint().await {
             Ok(last) => self.store.find_snapshot(&last, &self.snapshot)?.key,
@@ -44,7 +45,7 @@ impl Source {
             }
             Err(error) => return Err(error),
         };
-        self.store.read_snapshot(&key).await
+        self.store.read_snapshot(&key).await.map(|_| key)
     }
 }
 
@@ -53,19 +54,26 @@ impl Store {
     ///
     /// With no `owner`, the first to open it becomes one.
     pub async fn restore(&self, source: &Source, owner: Option<&str>) -> Result<Snapshot> {
-        let snapshot = source.read().await?;
+        let key = source.find().await?;
         self.probe().await?;
         let mut identity = self.identity().await?;
-        if identity.is_none() && !self.has_format_1_log().await? {
-            let owner = owner.unwrap_or_default();
-            identity = Some(self.first_identity(owner, source.url()).await?);
+        if identity.is_none() && !self.has_log().await? {
+            let origin = Some((source.url(), key));
+            identity = Some(
+                self.first_identity(owner.unwrap_or_default(), origin)
+                    .await?,
+            );
         }
-        let is_ours = identity.is_some_and(|(_, identity)| identity.origin == source.url());
-        if !is_ours || self.is_restored().await? {
-            let message = format!("{} already holds an index", self.location());
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
-        self.copy(source, &snapshot).await?;
+        let ours = identity.filter(|(_, identity)| identity.origin == source.url());
+        let snapshot = match ours {
+            Some((_, identity)) if !self.is_restored().await? => {
+                self.copy(source, &identity).await?
+            }
+            _ => {
+                let message = format!("{} already holds an index", self.location());
+                return Err(Error::new(ErrorKind::Conflict, message));
+            }
+        };
         Ok(Snapshot {
             name: source.snapshot.clone(),
             created_seconds: snapshot.state.created_seconds,
@@ -74,12 +82,26 @@ impl Store {
         })
     }
 
+    /// Whether an index that starts from a snapshot has all of it.
     pub(crate) async fn is_restored(&self) -> Result<bool> {
-        let first = key(Kind::Boundary, 1);
-        Ok(with_retries(|| self.size(&first)).await?.is_some())
+        // These come after the first marker, so they must be looked for before it.
+        let has_run = self.has_log().await? || self.has_marker(2).await?;
+        match self.has_marker(1).await? {
+            false if has_run => Err(self.missing(key(Kind::Boundary, 1))),
+            whole => Ok(whole),
+        }
     }
 
-    pub(crate) async fn copy(&self, source: &Source, snapshot: &Checkpoint) -> Result<()> {
+    pub(crate) async fn has_marker(&self, number: u64) -> Result<bool> {
+        let key = key(Kind::Boundary, number);
+        Ok(with_retries(|patience| self.size(&key, patience))
+            .await?
+            .is_some())
+    }
+
+    /// Copies the snapshot that `identity` names, and gives it.
+    pub(crate) async fn copy(&self, source: &Source, identity: &Identity) -> Result<Checkpoint> {
+        let snapshot = source.store.read_snapshot(&identity.origin_key).await?;
         let mut wanted = Vec::from_iter(segments(&snapshot.state.slices));
         // Workers that copy at once start at different places, and skip what the others have done.
         let start = self.random_id() as usize % wanted.len().max(1);
@@ -106,13 +128,16 @@ impl Store {
         self.contend(Kind::Checkpoint, snapshot.number, &self.record_of(&state))
             .await?;
         self.contend(Kind::Boundary, 1, &self.record_of(&boundary))
-            .await
-            .map(drop)
+            .await?;
+        Ok(snapshot)
     }
 
     async fn copy_segment(&self, from: &Store, segment: &Segment) -> Result<()> {
         let key = Path::from(segment.key.as_str());
-        if with_retries(|| self.size(&key)).await?.is_some() {
+        if with_retries(|patience| self.size(&key, patience))
+            .await?
+            .is_some()
+        {
             return Ok(());
         }
         self.upload(&key, from.read_segment(segment).await?.into())

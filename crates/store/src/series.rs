@@ -10,11 +10,8 @@ use sheaf_core::{Error, ErrorKind, Result};
 use crate::{
     FORMAT_VERSION, Record, Store,
     envelope::Kind,
-    store::{TRIES, pause_after, with_retries},
+    patience::{self, TRIES, pause_after, with_retries},
 };
-
-/// How long an answer may take to begin, where no lease depends on it.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Zero-padded, so that keys sort as numbers do.
 pub(crate) fn key(kind: Kind, number: u64) -> Path {
@@ -52,7 +49,7 @@ impl Store {
         kind: Kind,
         number: u64,
     ) -> Result<Option<M>> {
-        let record = with_retries(|| self.read_record(kind, number, PATIENCE)).await?;
+        let record = with_retries(|patience| self.read_record(kind, number, patience)).await?;
         let message = record.map(|record| self.decode(&key(kind, number), record));
         message.transpose()
     }
@@ -69,18 +66,19 @@ impl Store {
         );
         let mut tries = 0;
         loop {
-            let cause = match self.create(&key, object.clone()).await {
+            let patience = patience::after(tries);
+            let cause = match self.create(&key, object.clone(), patience).await {
                 Ok(true) => return Ok(true),
                 // What exists may be our own earlier try, whose reply was lost. Or nothing may
                 // exist: S3 answers 409 while another write to the key is in flight.
-                Ok(false) => match self.read_record(kind, number, PATIENCE).await {
+                Ok(false) => match self.read_record(kind, number, patience).await {
                     Ok(Some(found)) => return Ok(found.nonce == record.nonce),
                     Ok(None) => self.contended(&key),
                     Err(error) => error,
                 },
                 // A plain refusal of the only try leaves no doubt.
                 Err(full) if full.kind == ErrorKind::Full && tries == 0 => {
-                    match self.size(&key).await {
+                    match self.size(&key, patience).await {
                         Ok(None) => return Err(full),
                         _ => full,
                     }

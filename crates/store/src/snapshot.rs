@@ -6,12 +6,7 @@ use object_store::{PutPayload, path::Path};
 use sheaf_core::{Error, ErrorKind, Result, Snapshot, limits::MAX_SNAPSHOTS};
 use sheaf_proto::v1;
 
-use crate::{
-    Checkpoint, Record, Store,
-    envelope::Kind,
-    series::PATIENCE,
-    store::{number_of, with_retries},
-};
+use crate::{Checkpoint, Record, Store, envelope::Kind, patience::with_retries, store::number_of};
 
 impl Store {
     /// Publishes `base` with a snapshot of itself, last in its list.
@@ -92,7 +87,7 @@ impl Store {
     pub(crate) async fn read_snapshot(&self, key: &str) -> Result<Checkpoint> {
         let key = Path::from(key);
         let number = number_of(&key).unwrap_or(0);
-        let object = with_retries(|| self.get(&key, PATIENCE)).await?;
+        let object = with_retries(|patience| self.get(&key, patience)).await?;
         let object = object.ok_or_else(|| self.missing(&key))?;
         let record = Record::unseal(Kind::Snapshot, number, object);
         let state = self.decode(&key, record.map_err(|why| self.damaged(&key, why))?)?;

@@ -3,28 +3,27 @@
 use std::{
     fmt::{self, Display},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
+use futures::{StreamExt, stream};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use sheaf_core::{Error, ErrorKind, Result};
+use sheaf_core::{Error, Result, Snapshot};
 
 use crate::{
     boundary::Marker,
+    envelope::Kind,
     failure::{is_absent, is_full},
     folder::Folder,
+    load::LOADS,
+    patience::{LONG, with_body, with_retries},
 };
 
 const PROBE: &str = "probe";
-/// Tries at one request.
-pub(crate) const TRIES: u32 = 5;
-/// The pause before the second try; it doubles with each one after.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// One index's prefix in a bucket, or its folder. A clone is cheap.
 #[derive(Clone)]
@@ -34,6 +33,8 @@ pub struct Store {
     pub(crate) folder: Option<Arc<Folder>>,
     /// The last boundary marker that has been seen.
     pub(crate) marker: Arc<Mutex<Marker>>,
+    /// Whether the index has been opened, which shows that the keys and the bucket were right.
+    pub(crate) opened: Arc<AtomicBool>,
     random: Arc<Mutex<StdRng>>,
 }
 
@@ -45,6 +46,7 @@ impl Store {
             location: location.into(),
             folder: None,
             marker: Arc::default(),
+            opened: Arc::default(),
             random: Arc::new(Mutex::new(StdRng::from_seed(rand::random()))),
         }
     }
@@ -86,7 +88,7 @@ impl Store {
     pub async fn probe(&self) -> Result<()> {
         // The first try creates the object unless an earlier start did. The second must be refused.
         for _ in 0..2 {
-            if !self.create(&PROBE.into(), "sheaf".into()).await? {
+            if !self.create(&PROBE.into(), "sheaf".into(), LONG).await? {
                 return Ok(());
             }
         }
@@ -96,40 +98,74 @@ impl Store {
         )))
     }
 
-    /// The object at `key`, if there is one. The answer must begin within `patience`, however long
-    /// its body takes.
+    /// The object at `key`, if there is one. The answer must begin within `patience`.
     pub(crate) async fn get(&self, key: &Path, patience: Duration) -> Result<Option<Bytes>> {
-        let Ok(answer) = tokio::time::timeout(patience, self.objects.get(key)).await else {
-            return Err(Error::unavailable(format!(
-                "the store at {} did not answer within {patience:?}",
-                self.location
-            )));
-        };
-        match async { answer?.bytes().await }.await {
-            Ok(object) => Ok(Some(object)),
+        match self.fetch(key, GetOptions::new(), patience).await? {
+            Ok((_, object)) => Ok(Some(object)),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(self.failed(&error)),
         }
     }
 
+    /// The size of the object at `key`, and the bytes asked for. The outer error is a timeout.
+    pub(crate) async fn fetch(
+        &self,
+        key: &Path,
+        options: GetOptions,
+        patience: Duration,
+    ) -> Result<object_store::Result<(u64, Bytes)>> {
+        let answer = match self
+            .within(patience, self.objects.get_opts(key, options))
+            .await?
+        {
+            Ok(answer) => answer,
+            Err(error) => return Ok(Err(error)),
+        };
+        let (size, bytes) = (answer.meta.size, answer.range.end - answer.range.start);
+        let body = self.within(with_body(patience, bytes), answer.bytes());
+        Ok(body.await?.map(|body| (size, body)))
+    }
+
     /// Creates `key`. False if it exists, or if another write to it is in flight.
-    pub(crate) async fn create(&self, key: &Path, object: PutPayload) -> Result<bool> {
-        let put = || (self.objects).put_opts(key, object.clone(), PutMode::Create.into());
-        let mut created = put().await;
+    pub(crate) async fn create(
+        &self,
+        key: &Path,
+        object: PutPayload,
+        patience: Duration,
+    ) -> Result<bool> {
+        // A disk that is slow to sync would only be slower for a second copy.
+        let patience = if self.folder.is_some() {
+            LONG
+        } else {
+            patience
+        };
+        let patience = with_body(patience, object.content_length() as u64);
+        let put = || {
+            let put = self
+                .objects
+                .put_opts(key, object.clone(), PutMode::Create.into());
+            self.within(patience, put)
+        };
+        let mut created = put().await?;
         if created.as_ref().is_err_and(is_full) && self.spend_reserve(key, &object) {
-            created = put().await;
+            created = put().await?;
         }
         match created {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                self.sync_beside(key).await.map(|()| false)
+            }
             Err(error) => Err(self.failed(&error)),
         }
     }
 
     /// Makes sure that `key` exists. Whoever else writes it writes the same bytes.
     pub(crate) async fn upload(&self, key: &Path, object: PutPayload) -> Result<()> {
-        with_retries(|| async {
-            if self.create(key, object.clone()).await? || self.size(key).await?.is_some() {
+        let object = &object;
+        with_retries(|patience| async move {
+            if self.create(key, object.clone(), patience).await?
+                || self.size(key, patience).await?.is_some()
+            {
                 return Ok(());
             }
             Err(self.contended(key))
@@ -138,8 +174,8 @@ impl Store {
     }
 
     /// The size of the object at `key`, if there is one.
-    pub(crate) async fn size(&self, key: &Path) -> Result<Option<u64>> {
-        match self.objects.head(key).await {
+    pub(crate) async fn size(&self, key: &Path, patience: Duration) -> Result<Option<u64>> {
+        match self.within(patience, self.objects.head(key)).await? {
             Ok(object) => Ok(Some(object.size)),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(self.failed(&error)),
@@ -150,25 +186,27 @@ impl Store {
         Error::unavailable(format!("{} is contended", self.name(key)))
     }
 
-    /// The keys under `folder`, each with the number that its last part starts with. Keys without
-    /// one are not ours, and are left alone. Those up to `after` may be left out.
+    /// Our keys under `folder`, in order, each with its number. Those up to `after` may be left out.
     pub(crate) async fn list(
         &self,
         folder: &str,
         after: Option<&Path>,
     ) -> Result<Vec<(u64, Path)>> {
-        let folder = Path::from(folder);
-        let objects = match after {
-            Some(after) => self.objects.list_with_offset(Some(&folder), after),
-            None => self.objects.list(Some(&folder)),
-        };
-        let numbered = objects.try_filter_map(|object| async move {
-            Ok(number_of(&object.location).map(|number| (number, object.location)))
-        });
-        let listed = numbered.try_collect::<Vec<_>>().await;
-        let mut listed = listed.map_err(|error| self.failed(&error))?;
-        listed.sort();
-        Ok(listed)
+        let folder = &Path::from(folder);
+        with_retries(|patience| async move {
+            let mut objects = match after {
+                Some(after) => self.objects.list_with_offset(Some(folder), after),
+                None => self.objects.list(Some(folder)),
+            };
+            let mut listed = Vec::new();
+            while let Some(object) = self.within(patience, objects.next()).await? {
+                let key = object.map_err(|error| self.failed(&error))?.location;
+                listed.extend(number_of(&key).map(|number| (number, key)));
+            }
+            listed.sort();
+            Ok(listed)
+        })
+        .await
     }
 
     pub(crate) async fn delete(&self, keys: Vec<Path>) -> Result<()> {
@@ -178,7 +216,7 @@ impl Store {
         let mut deleted = self
             .objects
             .delete_stream(stream::iter(keys).map(Ok).boxed());
-        while let Some(result) = deleted.next().await {
+        while let Some(result) = self.within(LONG, deleted.next()).await? {
             match result {
                 Err(error) if !is_absent(&error) => return Err(self.failed(&error)),
                 _ => {}
@@ -199,28 +237,26 @@ impl fmt::Debug for Store {
     }
 }
 
-/// The 20 digits that the last part of `key` starts with.
+/// The number in one of our keys; `None` for any other, such as that of an index further down.
 pub(crate) fn number_of(key: &Path) -> Option<u64> {
-    let (digits, rest) = key.filename()?.split_at_checked(20)?;
-    let is_suffix = |hex: &str| hex.len() == 16 && hex.bytes().all(|c| c.is_ascii_hexdigit());
-    let is_ours = rest.is_empty() || rest.strip_prefix('-').is_some_and(is_suffix);
-    digits.parse().ok().filter(|_| is_ours)
-}
-
-/// Runs `request` again while it fails in a way that may pass, up to [`TRIES`] times.
-pub(crate) async fn with_retries<T, F>(mut request: impl FnMut() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    for tries in 1..TRIES {
-        match request().await {
-            Err(error) if error.kind == ErrorKind::Unavailable => pause_after(tries).await,
-            result => return result,
+    let parts = Vec::from_iter(key.as_ref().split('/'));
+    let snapshots = Kind::Snapshot.folder();
+    let (has_suffix, name) = match parts[..] {
+        [folder, snapshot, name]
+            if folder == snapshots && Snapshot::check_name(snapshot).is_ok() =>
+        {
+            (true, name)
         }
-    }
-    request().await
-}
-
-pub(crate) async fn pause_after(tries: u32) {
-    tokio::time::sleep(FIRST_PAUSE * (1 << (tries - 1))).await;
+        [folder, name] if folder != snapshots => {
+            (folder == LOADS || folder == Kind::Segment.folder(), name)
+        }
+        _ => return None,
+    };
+    let (digits, rest) = name.split_at_checked(20)?;
+    let is_random = |hex: &str| hex.len() == 16 && hex.bytes().all(|c| c.is_ascii_hexdigit());
+    let is_ours = match has_suffix {
+        true => rest.strip_prefix('-').is_some_and(is_random),
+        false => rest.is_empty(),
+    };
+    digits.parse().ok().filter(|_| is_ours)
 }

@@ -1,4 +1,5 @@
-//! Calls to peers, over one connection to each.
+//! Calls to peers, over one connection to each, and another for pings, which must not queue behind
+//! a large write.
 
 use std::{collections::HashMap, error::Error, iter::successors};
 
@@ -15,23 +16,23 @@ use crate::{CallError, Peers};
 
 #[derive(Default)]
 pub(super) struct GrpcPeers {
-    channels: Mutex<HashMap<String, Channel>>,
+    channels: Mutex<HashMap<(String, bool), Channel>>,
 }
 
 impl GrpcPeers {
-    fn channel(&self, address: &str) -> Result<Channel, CallError> {
-        let mut channels = self.channels.lock();
-        if let Some(channel) = channels.get(address) {
+    fn channel(&self, address: &str, for_pings: bool) -> Result<Channel, CallError> {
+        let (mut channels, key) = (self.channels.lock(), (address.to_owned(), for_pings));
+        if let Some(channel) = channels.get(&key) {
             return Ok(channel.clone());
         }
         // Pods come and go, and their addresses with them. Those still in use reconnect.
-        if channels.len() > 2 * MAX_WORKERS {
+        if channels.len() > 4 * MAX_WORKERS {
             channels.clear();
         }
         let endpoint = sheaf_collective::endpoint(address);
         let endpoint = endpoint.map_err(|why| CallError::Undelivered(why.to_string()))?;
         Ok(channels
-            .entry(address.to_owned())
+            .entry(key)
             .or_insert(endpoint.connect_lazy())
             .clone())
     }
@@ -40,8 +41,8 @@ impl GrpcPeers {
 #[async_trait]
 impl Peers for GrpcPeers {
     async fn call(&self, address: &str, request: PeerRequest) -> Result<PeerReply, CallError> {
-        let mut client =
-            PeerClient::new(self.channel(address)?).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let channel = self.channel(address, matches!(request.call, Some(Call::Ping(_))))?;
+        let mut client = PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let detach = runs_to_its_end(&request);
         let call = async move { client.call(request).await };
         let reply = if detach {

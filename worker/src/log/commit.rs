@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_proto::v1::{Member, Push, Write};
 use sheaf_store::{Commit, blocking};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{
     OUTLAST_LEASE,
@@ -13,11 +13,11 @@ use super::{
     queue::{Waiting, WaitingWrites},
     quota::Quota,
 };
-use crate::Worker;
+use crate::{Worker, catalog::stamp};
 
 /// Slots that one batch may lose to other writers before it is refused.
 const MAX_RACES: usize = 1_000;
-/// Entries that may be on their way to members while `Async` writes go on. Beyond, the queue fills.
+/// Entries that may be on their way to members while the next is committed. Beyond, the queue fills.
 const MAX_UNPUSHED: usize = 4;
 
 struct Committed {
@@ -50,33 +50,50 @@ impl Worker {
                     verdict => waiting.answer(verdict.map(|()| slot)),
                 }
             }
-            if !patient.is_empty() {
-                let pushed = self.push(slot, pushes).await;
-                quota.hear(self.clock.now(), pushed.rooms);
-                self.acknowledge(patient, slot, pushed.visible_at);
-            } else if !pushes.is_empty() {
-                let (worker, place) = (self.clone(), unpushed.clone().acquire_owned().await);
-                self.spawn(async move {
-                    worker.push(slot, pushes).await;
-                    drop(place);
-                });
-                // The next draft starts from this entry.
-                let applied = self.view.when(|view| view.position >= slot);
-                self.clock.within(OUTLAST_LEASE, applied).await;
+            if pushes.is_empty() {
+                continue;
             }
+            // `Sync` writes keep the pace of the slowest member, unless that has fallen silent.
+            let members = pushes.iter().map(|(member, _)| member);
+            let others = Vec::from_iter(members.filter(|member| !self.is_me(member)).cloned());
+            let (paced, (done, rooms)) = (!patient.is_empty(), oneshot::channel());
+            let (worker, place) = (self.clone(), unpushed.clone().acquire_owned().await);
+            self.spawn(async move {
+                let pushed = worker.push(slot, pushes).await;
+                drop((place, done.send(pushed.rooms)));
+                worker.acknowledge(patient, slot, pushed.visible_at).await;
+            });
+            if paced {
+                tokio::select! {
+                    biased;
+                    rooms = rooms => quota.hear(self.clock.now(), rooms.unwrap_or_default()),
+                    () = self.until_any_is_suspect(&others) => {}
+                }
+            }
+            // The next draft starts from this entry.
+            let applied = self.view.when(|view| view.position >= slot);
+            self.clock.within(OUTLAST_LEASE, applied).await;
         }
     }
 
     /// Answers `batch` once its entry is visible. The next entry does not wait for that.
-    fn acknowledge(&self, batch: Vec<Waiting>, slot: u64, visible_at: Duration) {
-        let (clients, workers): (Vec<_>, Vec<_>) =
-            batch.into_iter().partition(|w| is_for_clients(&w.write));
-        workers.into_iter().for_each(|w| w.answer(Ok(slot)));
-        let clock = self.clock;
-        self.spawn(async move {
-            clock.sleep_until(visible_at).await;
-            clients.into_iter().for_each(|w| w.answer(Ok(slot)));
-        });
+    async fn acknowledge(&self, batch: Vec<Waiting>, slot: u64, visible_at: Duration) {
+        if batch.iter().any(|waiting| is_for_clients(&waiting.write)) {
+            self.clock.sleep_until(visible_at).await;
+        }
+        batch
+            .into_iter()
+            .for_each(|waiting| waiting.answer(Ok(slot)));
+    }
+
+    /// Whether `writes` were sent here before another worker became the primary. A writer that has
+    /// to catch up before each try may never win against it, so their senders had better ask again.
+    fn are_misdirected(&self, writes: &[Write]) -> bool {
+        let view = self.view();
+        let outdated = |write: &Write| {
+            is_for_clients(write) && stamp(write.position + 1, 0) <= view.catalog.arranged
+        };
+        !self.is_primary(&view) && writes.iter().all(outdated)
     }
 
     async fn commit(
@@ -97,6 +114,9 @@ impl Worker {
             {
                 self.catch_up().await?;
             }
+            if race > 0 && self.are_misdirected(&writes) {
+                return Err(Error::unavailable("another worker has become the primary"));
+            }
             let (worker, before, writes) = (self.clone(), quota.clone(), writes.clone());
             let draft = blocking(move || Draft::new(&worker, before, &writes)).await?;
             let Draft {
@@ -114,7 +134,14 @@ impl Worker {
                 });
             };
             let start = self.clock.now();
-            match self.store.commit(slot, &record).await {
+            let outcome = self.store.commit(slot, &record).await;
+            let in_doubt = |error: &Error| error.kind == ErrorKind::OutcomeUnknown;
+            let failed_at = outcome
+                .as_ref()
+                .is_err_and(in_doubt)
+                .then(|| self.clock.now());
+            *self.commit_failed_at.lock() = failed_at;
+            match outcome {
                 Ok(Commit::Won) => {
                     let seconds = (self.clock.now() - start).as_secs_f64();
                     self.metrics.commit_seconds.observe(seconds);

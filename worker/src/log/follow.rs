@@ -1,6 +1,9 @@
 //! Keeping up with the log, and the lease that comes of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use sheaf_core::Result;
 use sheaf_store::Fetched;
@@ -48,8 +51,11 @@ impl Worker {
         let mut far_behind = self.view.borrow().lease_until.is_some_and(long_lapsed);
         loop {
             // An answer that takes longer than a lease grants nothing, so it is not waited for.
+            let known = self.known_slot.load(Ordering::Relaxed);
             let fetched = self.store.read_on(|| self.position(), LEASE).await?;
             match self.apply_fetched(fetched).await? {
+                // An end before an entry that is known to exist is a hole, which this names.
+                Some(_) if self.position() < known => self.fetch_through(known).await?,
                 // The lease counts from the question: the answer may be long on its way.
                 Some(asked) if !far_behind => {
                     let until = Some(asked + LEASE);
@@ -82,14 +88,28 @@ impl Worker {
     }
 
     pub(super) async fn fetch_through(self: &Arc<Self>, last: u64) -> Result<()> {
-        loop {
-            let first = self.position() + 1;
-            if first > last {
-                return Ok(());
-            }
-            let fetched = self.store.read_slots(first..=last).await?;
+        self.known_slot.fetch_max(last, Ordering::Relaxed);
+        while self.position() < last {
+            // Everything that waits for this worker ends up here, and one download serves them all.
+            let _fetching = tokio::select! {
+                biased;
+                _ = self.view.when(|view| view.position >= last) => break,
+                fetching = self.fetching.lock() => fetching,
+            };
+            let fetched = self.store.read_slots(self.position() + 1..=last).await?;
             self.apply_fetched(fetched).await?;
         }
+        Ok(())
+    }
+
+    /// Catches up, unless a caller that was ahead in the line has done so since this call began.
+    pub(crate) async fn catch_up_once(self: &Arc<Self>) -> Result<()> {
+        let fresh = Some(self.clock.now() + LEASE);
+        let _line = self.catching_up.lock().await;
+        if self.view.borrow().lease_until > fresh {
+            return Ok(());
+        }
+        self.catch_up().await
     }
 
     /// Applies `fetched`, or restores if it was collected. Gives the time at which it was the end.

@@ -47,8 +47,11 @@ impl Worker {
                 Err(error) if error.kind != ErrorKind::OutcomeUnknown => error,
                 result => return result,
             };
-            // What stays is collected after the next load.
-            let _ = self.store.discard_load(&segment).await;
+            // What stays is collected after the next load. A full bucket's refusal may have followed
+            // a try, inside its client, that is still on its way.
+            if refusal.kind != ErrorKind::Full || self.store.free_bytes().is_some() {
+                let _ = self.store.discard_load(&segment).await;
+            }
             if refusal.kind != ErrorKind::Conflict {
                 return Err(refusal);
             }

@@ -66,10 +66,14 @@ impl Worker {
 
     /// The planned stop, after which [`Worker::stop`] fails no write.
     ///
-    /// The worker marks itself out, behind the writes that it has in hand. One that reaches it
-    /// later is refused with nothing stored, so its sender tries the next primary.
+    /// The worker marks itself out. Writes that wait here, or reach it later, are then refused with
+    /// nothing stored, so their senders try the next primary.
     pub async fn leave(self: &Arc<Self>) {
         self.view.modify(|view| view.leaving = true);
+        // One that never joined, or whose index has been taken over, has nothing to hand over.
+        if self.identity.get().is_none() || self.check_owner(&self.view().catalog).is_err() {
+            return;
+        }
         let handed_over = async {
             while self.seat(&self.view()).is_some() {
                 let left = self.writes.commit(self.marking_out(&self.me)).await;

@@ -49,7 +49,9 @@ impl Worker {
             Ok(Ok(Reply::Room(room))) => return Some((member, room)),
             Ok(Ok(_)) => {}
             Ok(Err(error)) => self.mark_out(&member, &error),
-            Err(error @ CallError::Undelivered(_)) => self.doubt(&member, &error).await,
+            Err(error @ (CallError::Undelivered(_) | CallError::Silent)) => {
+                self.doubt(&member, &error).await
+            }
             Err(error) => {
                 let worker = self.clone();
                 self.spawn(async move { worker.doubt(&member, &error).await });

@@ -130,7 +130,7 @@ fn less(room: Room, needed: Footprint) -> Result<Room> {
         gpu_bytes: spend("GPU memory", room.gpu_bytes, needed.code_bytes)?,
         ram_bytes: spend("RAM", room.ram_bytes, ram_bytes)?,
         disk_bytes: spend("disk", room.disk_bytes, needed.disk_bytes)?,
-        on_gpu: room.on_gpu,
+        ..room
     })
 }
 
@@ -195,6 +195,7 @@ mod tests {
             ram_bytes: Some(9999),
             disk_bytes: Some(9999),
             on_gpu: true,
+            cut_off: false,
         };
         for (room, refusal) in [
             (

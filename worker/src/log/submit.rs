@@ -2,20 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sheaf_core::{Error, ErrorKind, Layout, Result};
+use sheaf_core::{
+    Error,
+    ErrorKind::{Internal, OutcomeUnknown, Unavailable},
+    Layout, Result,
+};
 use sheaf_proto::v1::{
     Member, Operation, SourceLoaded, Write, operation::Kind, peer_reply::Reply, peer_request::Call,
 };
 
-use crate::{
-    CallError, Replication, Worker, liveness::silent, peers::unexpected_reply, view::View,
-};
+use crate::{CallError, Replication, Worker, liveness::unfit, peers::unexpected_reply, view::View};
 
-/// A primary that answers no ping for this long is marked out. Writes then wait out its lease, so
-/// this much is all that its failure adds.
-const SUSPICION: Duration = Duration::from_millis(400);
-/// If it stays silent for this long, the writes that it has in hand are given up on.
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// If the primary is silent for this long, the writes that it has in hand are given up on.
+const GIVE_UP: Duration = Duration::from_millis(1500);
 /// Tries at a client's write that keeps being refused, with nothing stored, while members change.
 const MAX_TRIES: usize = 8;
 
@@ -27,7 +26,7 @@ impl Worker {
             let arranged = self.serving().await?.catalog.arranged;
             match self.submit(kind.clone()).await {
                 Err(error)
-                    if error.kind == ErrorKind::Unavailable
+                    if error.kind == Unavailable
                         && tries < MAX_TRIES
                         && self.is_rearranged(arranged, Duration::ZERO).await =>
                 {
@@ -71,17 +70,22 @@ impl Worker {
             return self.take_call(call).await;
         };
         let abandoned = async {
-            self.until_silent(primary, SUSPICION).await;
-            self.mark_out(primary, &silent().naming(primary));
+            // Writes then wait out its lease, so this is all that its failure adds.
+            self.until_unfit(primary).await;
+            self.mark_out(primary, &unfit());
             // If that was a false alarm, it still answers.
-            self.until_silent(primary, PATIENCE).await;
+            self.until_silent(primary, GIVE_UP).await;
         };
         let answer = tokio::select! {
             biased;
             answer = self.call_peer(primary, call.clone()) => answer,
-            () = abandoned => Err(silent()),
+            () = abandoned => Err(CallError::Silent),
         };
         match answer {
+            Ok(Err(error)) if matches!(error.kind, Unavailable | Internal | OutcomeUnknown) => {
+                self.check(primary).await;
+                Err(error)
+            }
             Ok(answer) => answer,
             // A second writer is slow but never wrong, so this worker stands in.
             Err(error @ CallError::Undelivered(_)) => {
@@ -94,7 +98,7 @@ impl Worker {
                 let (worker, primary) = (self.clone(), primary.clone());
                 self.spawn(async move { worker.doubt(&primary, &unanswered).await });
                 let message = format!("the write may or may not have been committed: {cause}");
-                Err(Error::new(ErrorKind::OutcomeUnknown, message))
+                Err(Error::new(OutcomeUnknown, message))
             }
         }
     }
@@ -106,7 +110,7 @@ impl Worker {
         (primary.worker != self.me.worker && !is_former).then_some(primary)
     }
 
-    /// Commits `layout`, or fails with [`ErrorKind::Conflict`] unless its epoch is the next.
+    /// Commits `layout`, or fails with a conflict unless its epoch is the next.
     pub async fn propose_layout(self: &Arc<Self>, layout: Layout) -> Result<()> {
         self.submit(Kind::SetLayout(layout.into())).await.map(drop)
     }

@@ -18,6 +18,9 @@ use crate::{Worker, peers::unknown_call, view::SERVING_WAIT};
 /// How long the root waits for the slowest scan of a ring.
 const RING_TIMEOUT: Duration = Duration::from_secs(100);
 
+/// How long a worker that is behind may keep a read waiting which others could answer.
+const CATCH_UP_WAIT: Duration = Duration::from_millis(700);
+
 impl Worker {
     pub(crate) async fn take_read(self: &Arc<Self>, read: Read) -> Result<Reply> {
         match read.what.clone().ok_or_else(unknown_call)? {
@@ -83,6 +86,10 @@ impl Worker {
     ) -> Result<T> {
         if read.has_alternative {
             self.reading(Duration::ZERO).await?;
+            let reached = self.clock.within(CATCH_UP_WAIT, self.reach(read.position));
+            reached
+                .await
+                .ok_or_else(|| Error::unavailable("it is behind the log"))??;
         }
         self.reach(read.position).await?;
         let view = self.reading(SERVING_WAIT).await?;

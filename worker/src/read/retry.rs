@@ -9,7 +9,7 @@ use sheaf_proto::v1::{Member, Read, peer_reply::Reply, peer_request::Call, read:
 use super::route::{Stop, route};
 use crate::{
     Worker,
-    catalog::Listed,
+    catalog::{Listed, Stamp},
     peers::blame,
     view::{SERVING_WAIT, View},
 };
@@ -38,6 +38,20 @@ pub(super) struct Failed {
     member: Option<Member>,
     /// Whether that worker is certainly at fault. One that answers may only be next to the fault.
     unreachable: bool,
+}
+
+/// What the attempts at one read have shown. It is forgotten when the members change.
+#[derive(Default)]
+struct Tried {
+    /// The incarnations to do without.
+    failed: BTreeSet<u64>,
+    /// The arrangement under which the first failed.
+    arranged: Option<Stamp>,
+    /// Whether a holder was told that it might refuse at once, since others could stand in.
+    was_hasty: bool,
+    /// Whether that has led nowhere, so that each is now waited for.
+    patient: bool,
+    error: Option<Error>,
 }
 
 impl Failed {
@@ -84,27 +98,24 @@ impl Worker {
     where
         F: Future<Output = Result<T, Failed>>,
     {
-        let (mut failed, mut last_error, mut tried_at) = (BTreeSet::new(), None, None);
-        // Holders that others can stand in for refuse at once. Only if all have is one waited for.
-        let (mut hasty, mut was_hasty) = (true, false);
+        let mut tried = Tried::default();
         for _ in 0..MAX_ATTEMPTS {
             let view = self.reading(SERVING_WAIT).await?;
             let (arranged, wanted) = (view.catalog.arranged, wanted(view.catalog.shards));
-            let plan = self.plan(view, &wanted, &failed, hasty);
-            let plan = match plan {
+            let plan = match self.plan(view, &wanted, &tried) {
                 Ok(plan) => Arc::new(plan),
+                Err(_) if tried.was_hasty => {
+                    (tried.failed, tried.was_hasty, tried.patient) = (BTreeSet::new(), false, true);
+                    continue;
+                }
                 Err(no_route) => {
-                    if hasty && was_hasty {
-                        hasty = false;
-                    } else if !self
-                        .is_rearranged(tried_at.take().unwrap_or(arranged), ROUTE_WAIT)
+                    if !self
+                        .is_rearranged(tried.arranged.unwrap_or(arranged), ROUTE_WAIT)
                         .await
                     {
-                        return Err(last_error.unwrap_or(no_route));
-                    } else {
-                        last_error = None;
+                        return Err(tried.error.unwrap_or(no_route));
                     }
-                    failed.clear();
+                    tried = Tried::default();
                     continue;
                 }
             };
@@ -118,30 +129,26 @@ impl Worker {
                 Err(failure) => failure,
             };
             self.metrics.read_retries.inc();
-            tried_at.get_or_insert(arranged);
-            was_hasty |= plan.stops.iter().any(|stop| stop.has_alternative);
             for suspect in self.suspects(&plan, &failure).await {
                 self.shun(&suspect);
-                failed.insert(suspect.incarnation);
+                tried.failed.insert(suspect.incarnation);
             }
-            last_error = Some(failure.error);
+            tried.arranged.get_or_insert(arranged);
+            tried.was_hasty |= plan.stops.iter().any(|stop| stop.has_alternative);
+            tried.error = Some(failure.error);
         }
-        Err(last_error.unwrap_or_else(|| Error::unavailable("the workers keep changing")))
+        Err(tried
+            .error
+            .unwrap_or_else(|| Error::unavailable("the workers keep changing")))
     }
 
-    fn plan(
-        &self,
-        view: View,
-        wanted: &[ShardId],
-        failed: &BTreeSet<u64>,
-        hasty: bool,
-    ) -> Result<Plan> {
+    fn plan(&self, view: View, wanted: &[ShardId], tried: &Tried) -> Result<Plan> {
         let avoiding = |avoided: &_| route(&view.catalog, &self.me.worker, wanted, avoided);
-        let stops = avoiding(&(&self.contacts.shunned() | failed));
-        let mut stops = stops.or_else(|_| avoiding(failed))?;
+        let stops = avoiding(&(&self.contacts.shunned() | &tried.failed));
+        let mut stops = stops.or_else(|_| avoiding(&tried.failed))?;
         stops
             .iter_mut()
-            .for_each(|stop| stop.has_alternative &= hasty);
+            .for_each(|stop| stop.has_alternative &= !tried.patient);
         Ok(Plan {
             stops,
             position: view.position,

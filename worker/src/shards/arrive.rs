@@ -4,15 +4,18 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, future::try_join, stream::BoxStream};
-use sheaf_core::{Result, ShardId};
+use futures::{
+    StreamExt, TryStreamExt,
+    future::try_join,
+    stream::{self, BoxStream},
+};
+use sheaf_core::{Error, ErrorKind, Result, ShardId};
 use sheaf_index::Collection;
 use sheaf_store::{Checkpoint, Row, blocking};
 
 use crate::{
     Worker,
     catalog::{Catalog, ShardSet},
-    fold::fold,
     log::{RENEWAL, write_rows},
     view::{Bodies, View, note_fault},
 };
@@ -21,8 +24,13 @@ use crate::{
 const PIECE_BYTES: usize = 32 << 20;
 /// Passes over the tail beside new entries, each shorter than the last, before one holds them up.
 const MAX_OPEN_PASSES: usize = 16;
-/// So few entries are fetched at once, so a further pass would be no shorter.
-const SHORT_GAP: u64 = 8;
+/// A gap of no more entries and bytes than this is closed while new entries wait.
+const SHORT_GAP: (u64, u64) = (8, 8 << 20);
+/// Tries at a pass while the store is down, before what has been loaded is given up.
+const MAX_REPLAY_TRIES: usize = 60;
+/// Collections up to this size are loaded side by side, since each takes a round trip.
+const SMALL_BYTES: u64 = 4 << 20;
+const SMALL_AT_ONCE: usize = 16;
 /// The longest pause between tries. Each may read all the shards again.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 
@@ -73,8 +81,16 @@ impl Worker {
             _ = self.view.when(unwanted) => return Ok(()),
             arrival = self.prepare(shards) => arrival?,
         };
-        let turn = self.turn().await;
-        self.replay(&mut arrival).await?;
+        let mut turn = self.turn().await;
+        if let Err(error) = self.replay(&mut arrival).await {
+            if !self.may_pass(&error, &arrival) {
+                return Err(error);
+            }
+            drop(turn);
+            self.replay_patiently(&mut arrival).await?;
+            turn = self.turn().await;
+            self.replay(&mut arrival).await?;
+        }
         self.in_turn(turn, move |worker| {
             let before = worker.view();
             let bodies = before
@@ -117,12 +133,32 @@ impl Worker {
             }
         }
         for _ in 0..MAX_OPEN_PASSES {
-            self.replay(&mut arrival).await?;
-            if self.position() <= arrival.position + SHORT_GAP {
+            let logged_bytes = self.view().catalog.logged_bytes;
+            self.replay_patiently(&mut arrival).await?;
+            let View {
+                position, catalog, ..
+            } = self.view();
+            let bytes = catalog.logged_bytes.saturating_sub(logged_bytes);
+            if position - arrival.position <= SHORT_GAP.0 && bytes <= SHORT_GAP.1 {
                 break;
             }
         }
         Ok(arrival)
+    }
+
+    async fn replay_patiently(self: &Arc<Self>, arrival: &mut Arrival) -> Result<()> {
+        for _ in 1..MAX_REPLAY_TRIES {
+            match self.replay(arrival).await {
+                Err(error) if self.may_pass(&error, arrival) => self.clock.sleep(RENEWAL).await,
+                replayed => return replayed,
+            }
+        }
+        self.replay(arrival).await
+    }
+
+    /// Whether `arrival` can go on from where it is, once the store answers again.
+    fn may_pass(&self, error: &Error, arrival: &Arrival) -> bool {
+        error.kind == ErrorKind::Unavailable && arrival.position >= self.store.boundary_slot()
     }
 
     /// Gives `arrival` a body for each collection of `catalog`, and no other.
@@ -134,14 +170,31 @@ impl Worker {
     }
 
     async fn load_segments(&self, arrival: &Arrival, checkpoint: &Checkpoint) -> Result<()> {
+        let (mut small, mut large) = (Vec::new(), Vec::new());
         for (&stamp, body) in arrival.bodies.iter() {
             let points = self.store.read_points(checkpoint, stamp, &arrival.shards);
-            let mut points = points.fuse().boxed();
-            let mut piece = next_piece(&mut points).await?;
-            while !piece.is_empty() {
-                ((), piece) = try_join(load(body.clone(), piece), next_piece(&mut points)).await?;
-                self.check_cache()?;
-            }
+            let is_small = checkpoint.collection_bytes(stamp) <= SMALL_BYTES;
+            let loads = if is_small { &mut small } else { &mut large };
+            loads.push(self.load_body(body.clone(), points.fuse().boxed()));
+        }
+        for (loads, at_once) in [(small, SMALL_AT_ONCE), (large, 1)] {
+            stream::iter(loads)
+                .buffered(at_once)
+                .try_collect::<()>()
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn load_body(
+        &self,
+        body: Arc<Collection>,
+        mut points: BoxStream<'static, Result<Vec<Row>>>,
+    ) -> Result<()> {
+        let mut piece = next_piece(&mut points).await?;
+        while !piece.is_empty() {
+            ((), piece) = try_join(load(body.clone(), piece), next_piece(&mut points)).await?;
+            self.check_cache()?;
         }
         Ok(())
     }
@@ -187,4 +240,9 @@ async fn load(body: Arc<Collection>, piece: Vec<Row>) -> Result<()> {
         body.load(&Vec::from_iter(rows))
     })
     .await
+}
+
+/// One step of work on `body`; false if there was none.
+async fn fold(body: Arc<Collection>) -> Result<bool> {
+    blocking(move || body.fold()).await
 }

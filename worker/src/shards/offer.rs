@@ -66,8 +66,8 @@ impl Worker {
         let has_moved = |shard: &ShardId| {
             let holders = layout.holders.iter();
             let holders = holders.filter(|h| in_ring(h.replica) && h.shards.contains(shard));
-            let seats = Vec::from_iter(holders.filter_map(|h| catalog.seat_of(&h.worker)));
-            !seats.is_empty() && seats.iter().all(|seat| seat.serves.contains(shard))
+            let mut seats = holders.map(|holder| catalog.seat_of(&holder.worker));
+            seats.all(|seat| seat.is_some_and(|seat| seat.serves.contains(shard)))
         };
         let assigned = catalog.assigned(&self.me.worker);
         let needed = held

@@ -1,33 +1,30 @@
 //! What keeps the log short and the store small: checkpoints, compaction and garbage collection.
 //!
 //! The primary does it, to save work. Each step is decided by create-if-absent, so two that do it
-//! at once only waste time. `tail` turns entries into checkpoints, and `snapshots` names some.
+//! at once only waste time. `tail` turns entries into checkpoints, `snapshots` names some, and
+//! `garbage` deletes what the old ones needed.
 
+mod garbage;
 mod snapshots;
 mod tail;
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use sheaf_core::{ErrorKind, Result};
+use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_store::Checkpoint;
 
 use crate::{
     Worker,
-    log::RENEWAL,
     view::{View, note_fault},
 };
 
 /// How often the primary looks for work.
 const TICK: Duration = Duration::from_millis(250);
-/// The longest pause after a failure.
-const MAX_PAUSE: Duration = Duration::from_secs(30);
+/// The pause after a failure, which doubles with each further one.
+const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// How often the last checkpoint is read again, in case another worker has written one.
 const REREAD: Duration = Duration::from_secs(60);
-/// The grace is this many times as long while a member is loading from a checkpoint.
-const LOADING_GRACES: u32 = 720;
-/// The boundary moves this many times in one retention at most, since its markers stay for good.
-const MOVES_IN_RETENTION: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Keeper {
@@ -35,36 +32,18 @@ pub(crate) struct Keeper {
     last: Mutex<Option<Known>>,
     /// Held through each step, since each is made from the checkpoint before.
     step: tokio::sync::Mutex<()>,
-    garbage: tokio::sync::Mutex<Garbage>,
 }
 
 /// A checkpoint, with the figures that every write is checked against.
 #[derive(Clone)]
 pub(crate) struct Known {
     pub checkpoint: Arc<Checkpoint>,
-    largest_slice_bytes: u64,
-}
-
-#[derive(Default)]
-struct Garbage {
-    /// The checkpoint under which everything has been deleted.
-    swept: u64,
-    /// The age of the next checkpoint counts from this time.
-    next_created_seconds: u64,
-    moved_at: Option<Duration>,
+    compaction_bytes: u64,
 }
 
 impl Keeper {
     pub fn last(&self) -> Option<Known> {
         self.last.lock().clone()
-    }
-
-    fn note(&self, checkpoint: Checkpoint) -> Arc<Checkpoint> {
-        let known = Known {
-            largest_slice_bytes: checkpoint.largest_slice_bytes(),
-            checkpoint: Arc::new(checkpoint),
-        };
-        self.last.lock().insert(known).checkpoint.clone()
     }
 }
 
@@ -91,48 +70,69 @@ impl Worker {
                 }
                 let flushed = self.flush_if_due(&mut pace).await;
                 let scheduled = self.keep_schedule(started_seconds).await;
-                let compacted = self.compact(true).await;
-                // It runs whatever else has failed, since it is what frees a full store.
-                let collected = self.collect(true).await;
-                flushed.and(scheduled).and(compacted).and(collected)
+                flushed
+                    .and(scheduled)
+                    .and(self.compact_until_tail_is_long().await)
             };
             let fault = round.await.err();
-            pause = match &fault {
-                Some(_) => (2 * pause).clamp(RENEWAL, MAX_PAUSE),
-                None => TICK,
-            };
             if fault.is_some() {
-                self.metrics.upkeep_failures.inc();
                 read_at = None;
             }
-            let fault = fault.filter(|fault| fault.kind != ErrorKind::Conflict);
-            if fault != self.view().upkeep_fault {
-                self.view
-                    .modify(|view| note_fault(&mut view.upkeep_fault, fault));
-            }
+            pause = self.end_round(fault, pause, |view| &mut view.upkeep_fault);
         }
+    }
+
+    /// Notes a round's `fault` in the view, and gives the pause before the next.
+    fn end_round(
+        &self,
+        fault: Option<Error>,
+        pause: Duration,
+        noted: fn(&mut View) -> &mut Option<Error>,
+    ) -> Duration {
+        let next_pause = match fault {
+            Some(_) => (2 * pause).clamp(PAUSES.0, PAUSES.1),
+            None => TICK,
+        };
+        self.metrics.upkeep_failures.inc_by(fault.is_some().into());
+        // A step that another worker took first is no fault.
+        let fault = fault.filter(|fault| fault.kind != ErrorKind::Conflict);
+        if fault != *noted(&mut self.view()) {
+            self.view.modify(|view| note_fault(noted(view), fault));
+        }
+        next_pause
     }
 
     /// One whole round of upkeep, now: a checkpoint, all compaction that is due, and the garbage
     /// collection that the retention allows.
     pub async fn tidy(self: &Arc<Self>) -> Result<()> {
         self.serving().await?.catalog.needs_format_2()?;
-        {
-            let _step = self.keeper.step.lock().await;
-            self.catch_up().await?;
-            self.flush_through(self.reread().await?, self.position())
-                .await?;
+        let step = self.keeper.step.lock().await;
+        self.catch_up().await?;
+        let mut last = self
+            .flush_through(self.reread().await?, self.position())
+            .await?;
+        while let Some(merged) = self.compact(&last).await? {
+            last = merged;
         }
-        self.compact(false).await?;
-        self.collect(false).await
+        drop(step);
+        self.collect_now(&last).await
     }
 
     fn is_keeper(&self, view: &View) -> bool {
         self.is_primary(view) && view.catalog.format() > 1 && !view.leaving
     }
 
+    /// Remembers `checkpoint` as the last.
+    fn note(&self, checkpoint: Checkpoint) -> Arc<Checkpoint> {
+        let known = Known {
+            compaction_bytes: checkpoint.compaction_bytes(self.config.settings.upkeep.sizes),
+            checkpoint: Arc::new(checkpoint),
+        };
+        self.keeper.last.lock().insert(known).checkpoint.clone()
+    }
+
     async fn reread(&self) -> Result<Arc<Checkpoint>> {
-        Ok(self.keeper.note(self.store.last_checkpoint().await?))
+        Ok(self.note(self.store.last_checkpoint().await?))
     }
 
     /// The last checkpoint that is known. If there is a later one, a step from it is refused.
@@ -143,54 +143,23 @@ impl Worker {
         }
     }
 
-    /// Merges slices while any needs it. If `yielding`, it stops once the tail has grown long.
-    async fn compact(&self, yielding: bool) -> Result<()> {
-        loop {
-            let _step = self.keeper.step.lock().await;
-            let (base, sizes) = (self.base().await?, self.config.settings.upkeep.sizes);
-            let now = || self.clock.unix_seconds();
-            let Some(merged) = self.store.compact(&base, sizes, now).await? else {
-                return Ok(());
-            };
-            self.metrics.compactions.inc();
-            let merged = self.keeper.note(merged);
-            if yielding && (self.is_long(&merged, 1) || !self.is_keeper(&self.view())) {
-                return Ok(());
-            }
-        }
+    /// One step of compaction, if any is due.
+    async fn compact(&self, base: &Checkpoint) -> Result<Option<Arc<Checkpoint>>> {
+        let (sizes, now) = (self.config.settings.upkeep.sizes, || {
+            self.clock.unix_seconds()
+        });
+        let merged = self.store.compact(base, sizes, now).await?;
+        self.metrics.compactions.inc_by(merged.is_some().into());
+        Ok(merged.map(|merged| self.note(merged)))
     }
 
-    /// Moves the boundary if a checkpoint is old enough, and deletes what lies under it.
-    async fn collect(&self, sparing: bool) -> Result<()> {
-        let (mut garbage, upkeep) = (
-            self.keeper.garbage.lock().await,
-            &self.config.settings.upkeep,
-        );
-        let graces = if self.view().catalog.is_loading() {
-            LOADING_GRACES
-        } else {
-            1
-        };
-        let age = upkeep.retention.max(upkeep.grace.saturating_mul(graces));
-        let (last, now_seconds) = (self.base().await?.number, self.clock.unix_seconds());
-        let rest = upkeep.retention / MOVES_IN_RETENTION;
-        let due = garbage.next_created_seconds.saturating_add(age.as_secs()) <= now_seconds
-            && garbage
-                .moved_at
-                .is_none_or(|at| self.clock.now() - at >= rest);
-        let oldest = self.store.oldest_checkpoint();
-        if last > oldest && (due || !sparing) {
-            let next = self.store.retire(last, age, now_seconds).await?;
-            garbage.next_created_seconds = next.map_or(0, |due| due.saturating_sub(age.as_secs()));
-            if self.store.oldest_checkpoint() > oldest {
-                garbage.moved_at = Some(self.clock.now());
+    async fn compact_until_tail_is_long(&self) -> Result<()> {
+        loop {
+            let _step = self.keeper.step.lock().await;
+            match self.compact(&*self.base().await?).await? {
+                Some(merged) if !self.is_long(&merged, 1) && self.is_keeper(&self.view()) => {}
+                _ => return Ok(()),
             }
         }
-        if self.store.oldest_checkpoint() > garbage.swept || !sparing {
-            garbage.swept = self.store.sweep().await?;
-            self.metrics.collections.inc();
-        }
-        self.store.refill_reserve();
-        Ok(())
     }
 }

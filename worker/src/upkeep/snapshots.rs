@@ -72,7 +72,7 @@ impl Worker {
             };
             match added.await {
                 Err(error) if error.kind == ErrorKind::Conflict => {}
-                added => return self.store.find_snapshot(&self.keeper.note(added?), name),
+                added => return self.store.find_snapshot(&self.note(added?), name),
             }
         }
         Err(contended())
@@ -91,7 +91,7 @@ impl Worker {
             {
                 Err(error) if error.kind == ErrorKind::Conflict => {}
                 removed => {
-                    self.keeper.note(removed?);
+                    self.note(removed?);
                     return Ok(snapshot);
                 }
             }

@@ -14,6 +14,8 @@ use crate::{
 
 /// A tail this many times as long as one that brings a checkpoint stops upserts.
 const MAX_BACKLOG: u64 = 32;
+/// No run is added while a slice has this many. If merges are too slow, or fail, the tail grows.
+const MAX_RUNS: usize = 32;
 /// Pauses bring at most one checkpoint in this many times `quiet`.
 const QUIETS_BETWEEN: u32 = 5;
 
@@ -45,7 +47,7 @@ impl Worker {
     pub(crate) fn upkeep_bytes(&self, view: &View) -> u64 {
         let last = self.keeper.last();
         last.map_or(0, |last| {
-            2 * tail(view, &last.checkpoint).1 + last.largest_slice_bytes
+            2 * tail(view, &last.checkpoint).1 + last.compaction_bytes
         })
     }
 
@@ -102,13 +104,19 @@ impl Worker {
         slot: u64,
     ) -> Result<Arc<Checkpoint>> {
         while base.slot() < slot {
+            if base.most_runs() >= MAX_RUNS
+                && let Some(merged) = self.compact(&base).await?
+            {
+                base = merged;
+                continue;
+            }
             let (changes, upkeep) = (
                 self.changes(&base, slot).await?,
                 &self.config.settings.upkeep,
             );
             let now_seconds = self.clock.unix_seconds();
             let next = self.store.flush(&base, changes, upkeep.sizes, now_seconds);
-            base = self.keeper.note(next.await?);
+            base = self.note(next.await?);
             self.metrics.checkpoints.inc();
         }
         Ok(base)

@@ -140,3 +140,64 @@ async fn stale_reads_go_on_without_the_store_for_as_long_as_allowed_and_writes_d
     let read = cluster.via(1).count(DOCS).await.unwrap_err();
     assert!(read.message.contains("s3://test"), "{read}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_primary_that_alone_has_lost_the_store_is_replaced_though_it_answers_pings() {
+    for can_read in [false, true] {
+        let cluster = two_rings().await;
+        match can_read {
+            true => cluster.refuse_writes(0, Some(("", "denied"))),
+            false => cluster.set_store_latency(0, STALL),
+        }
+        sleep(Duration::from_secs(4)).await;
+        // The first may have been in the old primary's hands.
+        let first = cluster.via(2).upsert(DOCS, points([1], 1)).await;
+        assert_eq!(first.is_ok(), !can_read, "{first:?}");
+        cluster.via(2).upsert(DOCS, points(0..50, 2)).await.unwrap();
+        assert_eq!(cluster.all_points(3).await, listed(0..50, 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_behind_one_that_waits_for_a_silent_member_does_not_wait_twice() {
+    let cluster = two_rings().await;
+    cluster.set_link(3, Link::Silent);
+    let write = async |id: u64| {
+        sleep(Duration::from_millis(10 * id)).await;
+        let start = Instant::now();
+        cluster.via(0).upsert(DOCS, points([id], 1)).await.unwrap();
+        start.elapsed()
+    };
+    let waits = join_all([0, 1].map(write)).await;
+    assert!(
+        waits.iter().all(|wait| *wait < Duration::from_secs(3)),
+        "{waits:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_stood_in_gives_way_to_a_busy_new_primary() {
+    let mut cluster = Cluster::new();
+    cluster.settings.replication = Replication::Async;
+    let mut cluster = cluster.with_rings(&[&[0], &[1], &[2]]).await;
+    (0..3).for_each(|number| cluster.set_store_latency(number, Duration::from_millis(50)));
+    cluster.kill(0);
+    let start = Instant::now();
+    let busy = async |id: u64| {
+        sleep(Duration::from_millis(30 * id)).await;
+        for version in 0..50 {
+            cluster
+                .via(1)
+                .upsert(DOCS, points([id], version))
+                .await
+                .unwrap();
+        }
+    };
+    let other = async {
+        sleep(Duration::from_millis(10)).await;
+        cluster.via(2).upsert(DOCS, points([9], 0)).await.unwrap();
+        start.elapsed()
+    };
+    let (_, waited) = tokio::join!(join_all((0..4).map(busy)), other);
+    assert!(waited < Duration::from_secs(3), "{waited:?}");
+}

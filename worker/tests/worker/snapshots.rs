@@ -184,3 +184,39 @@ async fn a_schedule_keeps_its_last_few_through_a_change_of_primary_and_spares_th
         ["mine", "scheduled-20300101T0002", "scheduled-20300101T0003"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_stays_with_its_snapshot_though_the_name_is_given_again() {
+    let (old, mut new) = (Cluster::new().with_workers(1).await, Cluster::new());
+    old.via(0).upsert(DOCS, points(0..50, 0)).await.unwrap();
+    old.via(0)
+        .create_snapshot(Some("nightly".into()))
+        .await
+        .unwrap();
+    new.settings.source = Some(source(&old, "nightly"));
+    new.start(0);
+    new.refuse_writes(0, Some(("segments", "down")));
+    sleep(Duration::from_secs(5)).await;
+    new.kill(0);
+
+    old.via(0).upsert(DOCS, points(0..50, 1)).await.unwrap();
+    old.via(0).delete_snapshot("nightly").await.unwrap();
+    old.via(0)
+        .create_snapshot(Some("nightly".into()))
+        .await
+        .unwrap();
+    assert_eq!(
+        new.with_workers(1).await.all_points(0).await,
+        listed(0..50, 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_index_that_loses_its_first_marker_is_not_taken_for_unfinished() {
+    let mut new = restored(source(&with_snapshot().await, "first"), 1).await;
+    new.kill(0);
+    let key = format!("boundary/{:020}", 1);
+    new.bucket.delete(&key.as_str().into()).await.unwrap();
+    let error = new.start(0).joined().await.unwrap_err();
+    assert_eq!(error.message, format!("s3://test/{key} is missing"));
+}

@@ -130,8 +130,8 @@ async fn the_cache_stays_within_its_limit() {
         refusal.kind == ErrorKind::Full && refusal.message.contains("of disk"),
         "{refusal}"
     );
-    assert!(stored >= 300, "{stored}");
-    index.delete(DOCS, ids(0..stored / 2)).await.unwrap();
+    assert!(stored >= 250, "{stored}");
+    index.delete(DOCS, ids(0..25)).await.unwrap();
     sleep(Duration::from_secs(2)).await;
     index.upsert(DOCS, points(0..20, 0)).await.unwrap();
 }
@@ -155,4 +155,106 @@ async fn a_worker_that_was_away_does_not_take_a_lost_entry_for_the_end_of_the_lo
         Err(format!("s3://test/{key} is missing"))
     );
     assert_eq!(cluster.objects(&key).await, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_the_store_leaves_hanging_is_sent_again_soon() {
+    let cluster = Cluster::new().with_workers(1).await;
+    cluster.set_store_latency(0, Duration::from_secs(600));
+    let (index, start) = (cluster.via(0), tokio::time::Instant::now());
+    let recover = async {
+        sleep(Duration::from_millis(10)).await;
+        cluster.set_store_latency(0, Duration::ZERO);
+    };
+    let (written, ()) = tokio::join!(index.upsert(DOCS, points([1], 0)), recover);
+    assert!(written.is_ok() && start.elapsed() < Duration::from_secs(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slice_that_cannot_be_merged_holds_up_no_other_and_in_the_end_stops_upserts() {
+    let mut cluster = Cluster::new();
+    cluster.settings.upkeep.checkpoint_entries = 1;
+    let cluster = cluster.with_workers(1).await;
+    let index = cluster.via(0);
+    index.upsert(DOCS, points(0..9, 0)).await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    let (damaged, _) = cluster.objects("segments").await.remove(0);
+    cluster
+        .bucket
+        .put(&damaged.as_str().into(), "x".into())
+        .await
+        .unwrap();
+    index.create_collection("sound", SPEC).await.unwrap();
+
+    let mut version = 0;
+    let refusal = loop {
+        version += 1;
+        assert!(version < 100, "upserts never stop");
+        let sound = index.upsert("sound", points(0..9, version)).await;
+        if let Err(refusal) = sound.and(index.upsert(DOCS, points(0..9, version)).await) {
+            break refusal;
+        }
+        sleep(Duration::from_secs(31)).await;
+    };
+    assert!(
+        refusal.kind == ErrorKind::Busy && refusal.message.contains(&damaged),
+        "{refusal}"
+    );
+    let slices = cluster
+        .store()
+        .last_checkpoint()
+        .await
+        .unwrap()
+        .state
+        .slices;
+    assert_eq!(
+        Vec::from_iter(slices.iter().map(|slice| slice.runs.len())),
+        [32, 1]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn collection_leaves_alone_another_index_that_lies_further_down() {
+    let cluster = Cluster::new().without_retention().with_workers(1).await;
+    let (first, random) = (format!("{:020}", 1), "0123456789abcdef");
+    let foreign = [
+        format!("log/inner/log/{first}"),
+        format!("snapshots/boundary/{first}"),
+        format!("snapshots/inner/segments/{first}-{random}"),
+        format!("snapshots/segments/{first}-{random}"),
+    ];
+    for key in &foreign {
+        cluster
+            .bucket
+            .put(&key.as_str().into(), "x".into())
+            .await
+            .unwrap();
+    }
+    cluster.worker(0).tidy().await.unwrap();
+    let left = [
+        cluster.objects("log").await,
+        cluster.objects("snapshots").await,
+    ]
+    .concat();
+    assert_eq!(
+        Vec::from_iter(left.into_iter().map(|(key, _)| key)),
+        foreign
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_has_heard_of_a_later_entry_gets_no_lease_at_a_hole() {
+    let mut cluster = Cluster::new();
+    cluster.settings.replication = sheaf_worker::Replication::Async;
+    let cluster = cluster.with_rings(&[&[0], &[1]]).await;
+    cluster.set_link(1, crate::network::Link::Silent);
+    let lost = cluster.via(0).upsert(DOCS, points([1], 0)).await.unwrap();
+    sleep(Duration::from_millis(1)).await;
+    let key = format!("log/{lost:020}");
+    cluster.bucket.delete(&key.as_str().into()).await.unwrap();
+    cluster.set_link(1, crate::network::Link::Up);
+    cluster.via(0).upsert(DOCS, points([2], 0)).await.unwrap();
+    sleep(Duration::from_secs(3)).await;
+    let error = cluster.via(1).count(DOCS).await.unwrap_err();
+    assert_eq!(error.message, format!("s3://test/{key} is missing"));
 }

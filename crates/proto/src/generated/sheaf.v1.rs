@@ -35,7 +35,7 @@ pub struct WorkerReport {
     /// Shards that it serves only until their new holders do. Stopping it before then stops reads.
     #[prost(uint32, tag = "11")]
     pub leaving_shards: u32,
-    /// Why checkpoints, scheduled snapshots or garbage collection fail; empty when they do not.
+    /// Why checkpoints, scheduled snapshots, garbage collection or a move fail; empty when they do not.
     #[prost(string, tag = "12")]
     pub upkeep_fault: ::prost::alloc::string::String,
 }
@@ -627,6 +627,9 @@ pub struct Identity {
     /// The snapshot that the index starts from, if any.
     #[prost(string, tag = "3")]
     pub origin: ::prost::alloc::string::String,
+    /// Its object, since a name can be deleted and given again while a restore runs.
+    #[prost(string, tag = "4")]
+    pub origin_key: ::prost::alloc::string::String,
 }
 /// Entries up to `slot`, and whatever only checkpoints before `checkpoint` need, may be deleted.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -905,6 +908,9 @@ pub struct Room {
     pub disk_bytes: ::core::option::Option<u64>,
     #[prost(bool, tag = "4")]
     pub on_gpu: bool,
+    /// Whether the worker cannot follow the log, or write to it, and so is no use as the primary.
+    #[prost(bool, tag = "5")]
+    pub cut_off: bool,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Read {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, fs, time::Duration};
 
-use object_store::{Certificate, ClientConfigKey, ClientOptions};
+use object_store::{Certificate, ClientOptions};
 
 use super::{Cause, Cloud};
 
@@ -11,9 +11,8 @@ const REGION: &str = "SHEAF_STORE_REGION";
 const ALLOW_HTTP: &str = "SHEAF_STORE_ALLOW_HTTP";
 const CA_FILE: &str = "SHEAF_STORE_CA_FILE";
 
-/// A large object may be slow, as long as it keeps coming.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(600);
-const SILENCE_DEADLINE: &str = "30s";
+/// The most for any request. Each has a shorter deadline of its own, by its size.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(900);
 
 /// Environment variables: each cloud's own, and `SHEAF_STORE_*`, which win over those.
 ///
@@ -111,9 +110,7 @@ impl Access {
 
     /// Our deadlines, then what the cloud's variables say of HTTP, then ours.
     pub(super) fn client_options(&self, cloud: Cloud) -> Result<ClientOptions, Cause> {
-        let mut options = ClientOptions::new()
-            .with_timeout(REQUEST_DEADLINE)
-            .with_config(ClientConfigKey::ReadTimeout, SILENCE_DEADLINE);
+        let mut options = ClientOptions::new().with_timeout(REQUEST_DEADLINE);
         for (name, value) in self.of(cloud) {
             if let Ok(key) = name[cloud.variable_prefix().len()..].parse() {
                 options = options.with_config(key, value);

@@ -3,9 +3,9 @@
 //! An index at the start gives each block's shard, size and checksum, so a worker fetches the
 //! shards that it holds and no others.
 
-mod merge;
 mod read;
 mod row;
+mod runs;
 mod write;
 
 pub(crate) use row::keep_newest;

@@ -15,7 +15,7 @@ use super::{Row, write::locate};
 use crate::{
     Record, Store,
     envelope::{Damage, Kind},
-    store::with_retries,
+    patience::{MANY_TRIES, with_tries},
 };
 
 /// The most that one request fetches, unless one block is larger.
@@ -159,19 +159,16 @@ impl Store {
             );
             self.damaged(&key, why)
         };
-        with_retries(|| async {
+        let (key, range) = (&key, &range);
+        with_tries(MANY_TRIES, |patience| async move {
             let options = GetOptions::new().with_range(Some(range.clone()));
-            let fetched = async {
-                let answer = self.objects.get_opts(&key, options).await?;
-                Ok((answer.meta.size, answer.bytes().await?))
-            };
-            match fetched.await {
+            match self.fetch(key, options, patience).await? {
                 Ok((size, _)) if size != segment.bytes => Err(resized(size)),
                 Ok((_, bytes)) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
-                Ok(_) => Err(self.damaged(&key, Damage::Checksum)),
+                Ok(_) => Err(self.damaged(key, Damage::Checksum)),
                 // A range past the end of a truncated object fails as an outage would.
-                Err(error) => match self.size(&key).await? {
-                    None => Err(self.missing(&key)),
+                Err(error) => match self.size(key, patience).await? {
+                    None => Err(self.missing(key)),
                     Some(size) if size != segment.bytes => Err(resized(size)),
                     Some(_) => Err(self.failed(&error)),
                 },
