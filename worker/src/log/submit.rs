@@ -15,6 +15,8 @@ use crate::{CallError, Replication, Worker, liveness::unfit, peers::unexpected_r
 
 /// If the primary is silent for this long, the writes that it has in hand are given up on.
 const GIVE_UP: Duration = Duration::from_millis(1500);
+/// How long a primary that was marked out is waited for. One whose store hangs still answers pings.
+const LAST_WORD: Duration = Duration::from_secs(10);
 /// Tries at a client's write that keeps being refused, with nothing stored, while members change.
 const MAX_TRIES: usize = 8;
 
@@ -74,12 +76,16 @@ impl Worker {
             self.until_unfit(primary).await;
             self.mark_out(primary, &unfit());
             // If that was a false alarm, it still answers.
-            self.until_silent(primary, GIVE_UP).await;
+            let silent = self.until_silent(primary, GIVE_UP);
+            match self.clock.within(LAST_WORD, silent).await {
+                Some(()) => CallError::Silent,
+                None => CallError::Unanswered("it has been marked out".into()),
+            }
         };
         let answer = tokio::select! {
             biased;
             answer = self.call_peer(primary, call.clone()) => answer,
-            () = abandoned => Err(CallError::Silent),
+            error = abandoned => Err(error),
         };
         match answer {
             Ok(Err(error)) if matches!(error.kind, Unavailable | Internal | OutcomeUnknown) => {
