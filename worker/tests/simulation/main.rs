@@ -9,6 +9,7 @@ mod clients;
 mod dice;
 mod executor;
 mod history;
+mod maintenance;
 mod model;
 mod operator;
 mod plan;

@@ -18,7 +18,8 @@ use crate::{
 pub enum Climate {
     /// Planned stops and moves. No read or write may fail.
     Planned,
-    /// The same, and one worker at a time dies, at two replicas or more. No read may fail.
+    /// The same, and one worker at a time dies or loses the store, at two replicas or more. No
+    /// read through another may fail.
     OneDown,
     /// Anything. Requests may fail, but no answer may be wrong.
     Wild,

@@ -14,7 +14,7 @@ use crate::{
         errors::{self, Excuses},
         workers,
     },
-    clients::{self, Client, DECLARED},
+    clients::{self, Client},
     dice::{self, chance},
     executor::{self, WORLD, now},
     operator::eventually,
@@ -100,11 +100,7 @@ async fn recover(world: &Arc<World>) {
             world.propose(world.next_layout()).await?;
         }
         world.is_settled()?;
-        let client = any_client(world)?;
-        if !collections(world).contains(&DECLARED) {
-            client.create(DECLARED).await?;
-        }
-        client.delete(DECLARED, Vec::new()).await
+        Client::of_ready(world)?.write_nothing().await
     })
     .await;
 }
@@ -135,7 +131,7 @@ async fn verify(world: &Arc<World>) {
 /// Snapshots restore after all that they share with the index has become its garbage.
 async fn restore_snapshots(world: &Arc<World>) {
     eventually(async || {
-        let client = any_client(world)?;
+        let client = Client::of_ready(world)?;
         if client.list_snapshots().await?.is_empty() {
             return Ok(());
         }
@@ -159,13 +155,6 @@ async fn restore_snapshots(world: &Arc<World>) {
     for name in names.iter().take(2) {
         restore::compare(world, name).await;
     }
-}
-
-fn any_client(world: &Arc<World>) -> Result<Client, String> {
-    let (world, mut ready) = (world.clone(), world.living());
-    ready.retain(|process| process.is_ready());
-    let via = dice::pick(&ready).ok_or("no worker is ready")?;
-    Ok(Client { world, via })
 }
 
 fn collections(world: &World) -> Vec<&'static str> {

@@ -2,18 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sheaf_worker::{LEASE, Worker};
+use sheaf_worker::LEASE;
 use tokio::time::sleep;
 
 use crate::{
-    clients,
+    clients::{self, Client},
     dice::{self, chance, millis, one_of},
     executor::{self, Pid, WORLD, now},
-    operator::eventually,
     plan::Climate,
     tally::Event,
-    trace::{count, judge, note},
-    world::{Cut, Harm, Life, Outage, Process, World},
+    trace::{count, note},
+    world::{Cut, Fate, Harm, Life, Outage, Process, World},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +34,8 @@ pub enum Blow {
     Isolate,
     /// The same, and it loses the store: nothing can tell it that the log has gone on.
     Exile,
-    /// The primary is exiled, pushes are lost, and the youngest member does the upkeep. So the
-    /// next primary may learn of all that from a checkpoint alone.
+    /// The primary is exiled, and the youngest member does the upkeep while the next primary hears
+    /// nothing. That one may then learn of the change from a checkpoint alone.
     Coup,
 }
 
@@ -45,7 +44,7 @@ impl Blow {
         use Blow::*;
         match climate {
             Climate::Planned => &[Move, Stop],
-            Climate::OneDown => &[Move, Stop, Crash, Crash],
+            Climate::OneDown => &[Move, Stop, Crash, Crash, LoseStore],
             Climate::Wild => &[
                 Move,
                 Stop,
@@ -101,7 +100,7 @@ impl World {
     }
 
     /// Any process, but most often the primary.
-    fn victim(&self) -> Option<Arc<Process>> {
+    pub fn victim(&self) -> Option<Arc<Process>> {
         let primary = self.members().into_iter().next().filter(|_| chance(0.3));
         primary.or_else(|| dice::pick(&self.living()))
     }
@@ -135,11 +134,12 @@ impl World {
             self.weather.lock().cuts.push(cut);
         };
         let lose_store = |of: Option<Pid>| {
-            let hangs = chance(0.5);
-            self.weather
-                .lock()
-                .outages
-                .push(Outage { of, hangs, until });
+            let requests = one_of([Fate::Fail, Fate::Hang, Fate::Dawdle]);
+            self.weather.lock().outages.push(Outage {
+                of,
+                requests,
+                until,
+            });
         };
         match blow {
             Blow::Move => self.propose_soon(),
@@ -165,18 +165,40 @@ impl World {
                     lose_store(Some(pid));
                 }
             }
-            Blow::Coup => {
-                let [primary, heir, .., youngest] = &self.members()[..] else {
-                    return;
-                };
-                cut(None, Some(primary.pid), Harm::Refuses);
-                lose_store(Some(primary.pid));
-                let (from, to) = (Some(youngest.pid), Some(heir.pid));
-                cut(from, to, Harm::LosesPushes);
-                drop(youngest.run(keep_tidying, false));
-                clients::rush(self, LEASE);
-            }
+            Blow::Coup => executor::spawn(WORLD, self.clone().coup(until)),
         }
+    }
+
+    async fn coup(self: Arc<Self>, until: Duration) {
+        let [primary, heir, .., youngest] = &self.members()[..] else {
+            return;
+        };
+        let latency = Duration::from_millis(self.plan.store.latency_millis);
+        let blind = latency * dice::within(40..=80) as u32;
+        for (from, victim, harm, until) in [
+            (None, primary, Harm::Refuses, until),
+            (Some(youngest.pid), heir, Harm::LosesPushes, now() + blind),
+        ] {
+            let (mut weather, to) = (self.weather.lock(), Some(victim.pid));
+            weather.cuts.push(Cut {
+                from,
+                to,
+                harm,
+                until,
+            });
+            weather.outages.push(Outage {
+                of: to,
+                requests: Fate::Hang,
+                until,
+            });
+        }
+        // This write finds that the primary has gone.
+        let (world, via) = (self.clone(), youngest.clone());
+        executor::spawn(WORLD, Client { world, via }.write_something());
+        sleep(blind / 5).await;
+        drop(youngest.run(async |worker| worker.tidy().await, false));
+        sleep(blind).await;
+        clients::rush(&self, LEASE / 2);
     }
 
     fn propose_soon(self: &Arc<Self>) {
@@ -195,67 +217,5 @@ impl World {
                 world.crash(process.pid);
             }
         });
-    }
-
-    /// Deals only what the product promises to hide, as a careful operator would, until `end`.
-    pub async fn maintain(self: &Arc<Self>, end: Duration) {
-        while now() < end {
-            sleep(millis(10..=self.plan.blow_gap_millis)).await;
-            let blow = dice::weighted(&self.plan.blows).unwrap();
-            if matches!(blow, Blow::Move) {
-                self.move_gently().await;
-                continue;
-            }
-            self.settle().await;
-            let (victim, layout) = (self.victim().unwrap(), self.layout().unwrap());
-            let holds = layout.holder(&victim.name).is_some();
-            match blow {
-                // Nothing hides the loss of a shard's only copy.
-                _ if holds && layout.replicas() < 2 => {
-                    self.move_gently().await;
-                    continue;
-                }
-                Blow::Crash => {
-                    self.catch_requests_in_flight().await;
-                    self.crash(victim.pid);
-                }
-                _ => self.stop(&victim).await,
-            }
-            if holds {
-                sleep(millis(10..=12_000)).await;
-                self.start(&victim.name);
-                self.settle().await;
-            }
-        }
-    }
-
-    /// Starts what the next layout needs, and proposes it, though the last move may not be over.
-    pub async fn move_gently(self: &Arc<Self>) {
-        let layout = self.next_layout();
-        self.start_missing(&Vec::from_iter(
-            layout.holders.iter().map(|it| it.worker.clone()),
-        ));
-        let caught_up = |process: &Arc<Process>| process.worker().unwrap().report().caught_up;
-        eventually(async || match self.living().iter().all(caught_up) {
-            true => Ok(()),
-            false => Err("a new worker has not read the log".into()),
-        })
-        .await;
-        self.catch_requests_in_flight().await;
-        judge("progress", self.propose(layout).await);
-    }
-
-    /// Starts a rush of requests, and returns when some are under way and more will follow.
-    pub async fn catch_requests_in_flight(self: &Arc<Self>) {
-        let round_trip = self.plan.store.latency_millis + self.plan.network_millis;
-        clients::rush(self, Duration::from_millis(16 * round_trip));
-        sleep(millis(1..=2 * round_trip)).await;
-    }
-}
-
-async fn keep_tidying(worker: Arc<Worker>) {
-    for _ in 0..8 {
-        let _ = worker.tidy().await;
-        sleep(Duration::from_millis(100)).await;
     }
 }

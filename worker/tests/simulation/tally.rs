@@ -23,6 +23,7 @@ events! {
     ReadRetried: "workers that retried a read elsewhere",
     ReadWithOneDown: "reads that had to succeed with a worker down",
     WriteDuringStop: "writes that had to succeed during a planned stop",
+    WentOnWithout: "writes that had to succeed with a worker cut off from the store",
     LostRace: "races for a slot lost",
     FoundOwnEntry: "commits that met their own entry",
     RefilledSlot: "deleted slots filled again",

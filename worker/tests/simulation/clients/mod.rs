@@ -18,7 +18,7 @@ use crate::{
     plan::Climate,
     point,
     trace::{judge, note},
-    world::{Process, World},
+    world::{Process, STORE_TIMEOUT, World},
 };
 
 pub use self::read::EVERYTHING;
@@ -107,17 +107,25 @@ async fn keep_asking<F: Future<Output = ()> + 'static>(
 impl Client {
     /// In a wild run a client may reach any process, since a Service hears of changes late.
     fn of_any(world: &Arc<World>) -> Option<Self> {
-        let (world, mut processes) = (world.clone(), world.living());
-        if world.plan.climate != Climate::Wild {
-            processes.retain(|process| process.is_ready());
-            if processes.is_empty() && world.plan.climate == Climate::Planned {
-                judge("progress", Err("no worker is ready".into()));
+        match (world.plan.climate, world.clone()) {
+            (Climate::Wild, world) => dice::pick(&world.living()).map(|via| Self { world, via }),
+            (Climate::OneDown, _) => Self::of_ready(world).ok(),
+            (Climate::Planned, _) => {
+                let client = Self::of_ready(world);
+                client.map_err(|why| judge("progress", Err(why))).ok()
             }
         }
-        dice::pick(&processes).map(|via| Self { world, via })
     }
 
-    async fn write_something(self) {
+    /// One of a process that is ready, and that no fault singles out.
+    pub fn of_ready(world: &Arc<World>) -> Result<Self, String> {
+        let (world, mut ready) = (world.clone(), world.living());
+        ready.retain(|it| it.is_ready() && !world.weather.lock().troubles(it.pid));
+        let via = dice::pick(&ready).ok_or("no worker is ready")?;
+        Ok(Self { world, via })
+    }
+
+    pub async fn write_something(self) {
         let name = self.any_collection();
         let request = dice::weighted(&self.world.plan.requests).unwrap();
         let written = match request {
@@ -204,11 +212,21 @@ impl Client {
         }
     }
 
+    /// Whether the process is without the store, or was so lately that a request may have noticed.
+    fn has_lost_store(&self) -> bool {
+        let weather = self.world.weather.lock();
+        let mut own = weather
+            .outages
+            .iter()
+            .filter(|it| it.of == Some(self.via.pid));
+        own.any(|outage| executor::now() < outage.until + STORE_TIMEOUT)
+    }
+
     fn excuses(&self, writes: bool) -> Excuses {
         Excuses {
             outage: match self.world.plan.climate {
                 Climate::Planned => false,
-                Climate::OneDown => writes,
+                Climate::OneDown => writes || self.has_lost_store(),
                 Climate::Wild => true,
             },
             ..self.world.weather.lock().excuses
@@ -226,7 +244,9 @@ impl Client {
             false => RECOVERY,
         };
         let answer = timeout(patience, self.via.run(request, true)).await;
-        let is_excused = self.world.plan.climate == Climate::Wild || self.via.has_crashed();
+        let is_excused = self.world.plan.climate == Climate::Wild
+            || self.via.has_crashed()
+            || self.has_lost_store();
         let answer = answer.ok().and_then(Result::ok);
         if answer.is_none() {
             note!("{} gave no answer", self.via.pid);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sheaf_core::{PointId, Result};
 use sheaf_worker::{Replication, Worker};
 
-use super::Client;
+use super::{Client, DECLARED};
 use crate::{
     check::errors::{self, Premise},
     dice::one_of,
@@ -42,7 +42,23 @@ impl Client {
         self.write(change, None, request).await
     }
 
-    pub async fn create(&self, name: &'static str) -> Outcome {
+    /// A write that goes all the way to the log, and changes no point.
+    pub async fn write_nothing(&self) -> Outcome {
+        if !self
+            .world
+            .history
+            .lock()
+            .model
+            .now()
+            .collections
+            .contains_key(DECLARED)
+        {
+            return self.create(DECLARED).await;
+        }
+        self.delete(DECLARED, Vec::new()).await
+    }
+
+    async fn create(&self, name: &'static str) -> Outcome {
         let spec = point::spec(one_of([2, 2, 3]));
         let request = async move |worker: Arc<Worker>| {
             let created = worker.backend().create_collection(name, spec).await;

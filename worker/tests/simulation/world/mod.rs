@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 pub use self::{
     bucket::{Bucket, Creation},
     process::{Life, Process, SLOWEST_RATE},
-    weather::{Cut, Harm, Outage, Weather},
+    store::STORE_TIMEOUT,
+    weather::{Cut, Fate, Harm, Outage, Weather},
 };
 use crate::{
     check::{self, objects},

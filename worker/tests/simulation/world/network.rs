@@ -120,14 +120,26 @@ impl Peers for Socket {
         let call = trace::is_on().then(|| describe_call(&request));
         let call = call.unwrap_or_default();
         note!("asks {address}: {call}");
-        let cut = self.world.host(address).and_then(|host| self.cut_to(&host));
-        let reply = match (&request.call, cut) {
-            (Some(Call::Push(_)), Some((Harm::LosesPushes, _))) => Err(reset()),
+        let host = self.world.host(address);
+        let cut = host.as_ref().and_then(|host| self.cut_to(host));
+        let pushed = match &request.call {
+            Some(Call::Push(push)) => Some(push.slot),
+            _ => None,
+        };
+        let reply = match (pushed, cut) {
+            (Some(_), Some((Harm::LosesPushes, _))) => Err(reset()),
             _ => {
                 let answer = |worker: Arc<Worker>| async move { worker.answer(request).await };
                 self.exchange(address, answer).await
             }
         };
+        // A worker that has taken a push has said that it is there, between two looks at its metrics.
+        if let (Some(host), Some(slot), Ok(Some(Reply::Room(_)))) =
+            (host, pushed, reply.as_ref().map(|it| &it.reply))
+        {
+            let mut seen = host.seen.lock();
+            seen.position = seen.position.max(slot);
+        }
         note!("asked {address}: {call}: {}", describe_reply(&reply));
         reply
     }
@@ -143,7 +155,7 @@ impl Transport for Socket {
             match self.exchange(address, deliver).await {
                 Ok(()) => return Ok(()),
                 Err(CallError::Undelivered(why)) => return Err(io::Error::other(why)),
-                Err(CallError::Unanswered(_)) => {}
+                Err(CallError::Unanswered(_) | CallError::Silent) => {}
             }
         }
         Err(io::ErrorKind::ConnectionReset.into())

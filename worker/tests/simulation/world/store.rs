@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use object_store::{path::Path, *};
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{Creation, World};
+use super::{Creation, Fate, World};
 use crate::{
     dice::{self, chance, millis},
     executor::{self, Pid, WORLD},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The store's client gives up on a request after this long.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+pub const STORE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Link {
@@ -45,11 +45,11 @@ impl Link {
             sleep(leg()).await;
             let outage = world.weather.lock().outage(pid);
             match outage {
-                Some((left, true)) if left < REQUEST_TIMEOUT => sleep(left).await,
-                Some((_, true)) => return sleep(REQUEST_TIMEOUT).await,
-                Some((_, false)) => return,
-                None if chance(rates.store_fails_before) => return,
-                None => {}
+                Some((left, Fate::Hang)) if left < STORE_TIMEOUT => sleep(left).await,
+                Some((_, Fate::Hang)) => return sleep(STORE_TIMEOUT).await,
+                Some((_, Fate::Fail)) => return,
+                _ if chance(rates.store_fails_before) => return,
+                _ => {}
             }
             if changes && chance(rates.store_lands_late) {
                 drop(reply);
@@ -57,7 +57,10 @@ impl Link {
                 return drop(effect(&world, false));
             }
             let result = effect(&world, !reply.is_closed());
-            sleep(leg()).await;
+            match outage {
+                Some((_, Fate::Dawdle)) => sleep(millis(500..=2_000)).await,
+                _ => sleep(leg()).await,
+            }
             if !(changes && chance(rates.store_fails_after)) {
                 drop(reply.send(result));
             }

@@ -27,12 +27,21 @@ pub struct Cut {
     pub until: Duration,
 }
 
+/// What an outage does to requests.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Fail,
+    /// They wait for its end.
+    Hang,
+    /// They take effect at once, and their answers are old when they arrive.
+    Dawdle,
+}
+
 /// A time without the store, for one process or for all.
 #[derive(Debug)]
 pub struct Outage {
     pub of: Option<Pid>,
-    /// Whether requests wait for its end, instead of failing.
-    pub hangs: bool,
+    pub requests: Fate,
     pub until: Duration,
 }
 
@@ -55,11 +64,11 @@ impl Weather {
         cut.map(|cut| (cut.harm, cut.until - now()))
     }
 
-    /// How long a process is still without the store, and whether its requests hang.
-    pub fn outage(&self, pid: Pid) -> Option<(Duration, bool)> {
+    /// How long a process is still without the store, and what becomes of its requests.
+    pub fn outage(&self, pid: Pid) -> Option<(Duration, Fate)> {
         let mut outages = self.outages.iter().rev();
         let outage = outages.find(|outage| covers(outage.of, pid) && outage.until > now());
-        outage.map(|outage| (outage.until - now(), outage.hangs))
+        outage.map(|outage| (outage.until - now(), outage.requests))
     }
 
     /// Whether a process is cut off from any other, or from the store.
@@ -71,7 +80,9 @@ impl Weather {
     pub fn clear(&mut self) {
         self.stormy = false;
         self.cuts.clear();
-        self.outages.clear();
+        for outage in &mut self.outages {
+            outage.until = outage.until.min(now());
+        }
     }
 }
 
