@@ -36,6 +36,13 @@ impl Demand {
         rows_bytes.saturating_add(rows_bytes / 8)
     }
 
+    /// The least cache limit under which a worker takes all the rows of `shards`: live rows may
+    /// fill three quarters of it.
+    pub fn cache_bytes(&self, shards: u32) -> u64 {
+        let rows_bytes = self.footprint(shards).disk_bytes;
+        rows_bytes.saturating_add(rows_bytes.div_ceil(3))
+    }
+
     /// What one shard takes of a worker's budget on `device`.
     pub fn shard_bytes(&self, device: DeviceKind) -> u64 {
         self.footprint(1).budgeted_bytes(device)

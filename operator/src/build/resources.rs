@@ -69,7 +69,7 @@ impl Template {
             shards: 1,
             ..*demand
         };
-        rounded(most.disk_bytes(1).clamp(CACHE_BYTES.0, CACHE_BYTES.1))
+        rounded(most.cache_bytes(1).clamp(CACHE_BYTES.0, CACHE_BYTES.1))
     }
 }
 

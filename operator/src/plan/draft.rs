@@ -98,7 +98,7 @@ fn split(roster: &Roster, target: &mut Target) -> Result<Vec<Holder>, Verdict> {
 
     // A volume cannot grow under a running pod.
     for (member, holder) in target.wanted.iter_mut().zip(&holders) {
-        let needed_bytes = index.demand.disk_bytes(holder.shards.len() as u32);
+        let needed_bytes = index.demand.cache_bytes(holder.shards.len() as u32);
         let limit_bytes = member.pod.and_then(|pod| pod.cache_limit_bytes);
         let next_bytes = member.template.cache_limit_bytes(&index.seen.demand());
         if limit_bytes.is_some_and(|bytes| bytes < needed_bytes.min(next_bytes)) {

@@ -68,7 +68,7 @@ fn a_pod_is_replaced_when_its_share_outgrows_its_cache_and_no_sooner() {
         world.edit(json!({ "capacity": rows(gib) }));
         assert_eq!(world.settle(), Reason::Serving);
         assert_eq!(world.pods[0].uid != pod, replaced, "{}", world.story());
-        let needed_bytes = world.index.spec.demand().disk_bytes(256);
+        let needed_bytes = world.index.spec.demand().cache_bytes(256);
         assert!(world.pods[0].cache_limit_bytes > Some(needed_bytes));
     }
 }
