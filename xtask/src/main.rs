@@ -9,6 +9,7 @@ mod image;
 mod process;
 mod protos;
 mod ptx;
+mod simulate;
 mod test;
 mod tools;
 mod with;
@@ -21,6 +22,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Chore {
     Test(test::Args),
+    Simulate(simulate::Args),
     E2e(e2e::Args),
     Cluster(cluster::Args),
     Image(image::Args),
@@ -32,6 +34,7 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Test(args) => test::run(&args),
+        Chore::Simulate(args) => simulate::run(&args),
         Chore::E2e(args) => e2e::run(&args),
         Chore::Cluster(args) => cluster::run(&args),
         Chore::Image(args) => image::run(&args),

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::process::Run;
 use crate::tools::{self, Tool};
-use crate::{cluster, e2e, generate, workspace};
+use crate::{cluster, e2e, generate, simulate, workspace};
 
 /// Runs every linter and test, installing the tools that they need.
 #[derive(clap::Args)]
@@ -14,7 +14,7 @@ pub struct Args {
     /// Give the tests more cases and larger sizes.
     #[arg(long)]
     full: bool,
-    /// The steps to run; all of them by default.
+    /// The steps to run; by default all of them, but `rules` only with `--full`.
     #[arg(value_parser = STEPS.map(|(name, _)| name))]
     steps: Vec<String>,
 }
@@ -22,7 +22,7 @@ pub struct Args {
 type Step = fn(&Args) -> Result<()>;
 
 /// The quick ones come first.
-const STEPS: [(&str, Step); 9] = [
+const STEPS: [(&str, Step); 10] = [
     ("format", format),
     ("python", python),
     ("shell", shell),
@@ -30,12 +30,17 @@ const STEPS: [(&str, Step); 9] = [
     ("clippy", clippy),
     ("alone", alone),
     ("tests", tests),
+    ("rules", rules),
     ("generated", generated),
     ("cluster", cluster),
 ];
 
 pub fn run(args: &Args) -> Result<()> {
-    let chosen = |name: &str| args.steps.is_empty() || args.steps.iter().any(|step| step == name);
+    let chosen = |name: &str| match &args.steps[..] {
+        // It builds the worker once for each rule.
+        [] => name != "rules" || args.full,
+        steps => steps.iter().any(|step| step == name),
+    };
     let mut summary = Vec::new();
     let mut failed = Vec::new();
     // A failure stops nothing, so that one run shows all that is wrong.
@@ -122,13 +127,18 @@ fn alone(_: &Args) -> Result<()> {
 
 fn tests(args: &Args) -> Result<()> {
     workspace::build()?;
-    let mut cargo = tools::command(Tool::COMMON, workspace::cargo().get_program())?;
+    let tools = Tool::for_tests(args.full);
+    let mut cargo = tools::command(&tools, workspace::cargo().get_program())?;
     if args.full {
         cargo.env("SHEAF_TEST_FULL", "1");
     }
     cargo
         .args(["test", "--workspace", "--locked", "--no-fail-fast"])
         .run()
+}
+
+fn rules(_: &Args) -> Result<()> {
+    simulate::without_each_rule()
 }
 
 fn generated(_: &Args) -> Result<()> {
