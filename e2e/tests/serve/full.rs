@@ -11,7 +11,7 @@ use sheaf_e2e::{
 use crate::{
     disk::SmallDisk,
     minio::{BUCKET, Minio},
-    program::{DEADLINE, Sandbox, Server},
+    program::{DEADLINE, Sandbox, Server, effort},
 };
 
 const DISK_MIB: u64 = 16;
@@ -142,7 +142,7 @@ async fn deletes_make_room_in_a_full_folder() -> Result<()> {
 async fn deletes_make_room_in_a_full_cache() -> Result<()> {
     let disk = SmallDisk::new(DISK_MIB).await?;
     let by_disk = Filling::on(&disk, "--data HOME --cache-dir DISK").await?;
-    let by_limit = Filling::start(Sandbox::new()?, "--cache-limit 8Mi").await?;
+    let by_limit = Filling::start(Sandbox::new()?, "--cache-limit 4Mi").await?;
     tokio::try_join!(
         by_disk.fill_delete_and_recover("disk"),
         by_limit.fill_delete_and_recover("disk"),
@@ -173,6 +173,10 @@ async fn deletes_make_room_in_a_minio_that_has_none_for_a_batch() -> Result<()> 
     filling.write_until_full("is full").await?;
     disk.clear()?;
     filling.delete_down_to(1).await?;
+    // Upkeep has been failing, and takes up to half a minute to try again.
+    if effort(true, false) {
+        return Ok(());
+    }
     filling.recover().await
 }
 

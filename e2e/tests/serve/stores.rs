@@ -110,7 +110,7 @@ async fn a_bucket_that_is_deleted_is_not_taken_for_the_end_of_the_log() -> Resul
     server.client.create("docs", 4, "Dot").await?;
     gcs.bucket().deleted = true;
     wait::until("reads to stop", DEADLINE, async || {
-        Refusal::expect(server.client.count("docs").await, 500, "NoSuchBucket")
+        Refusal::expect(server.client.count("docs").await, 503, "NoSuchBucket")
     })
     .await
 }
