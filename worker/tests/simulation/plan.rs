@@ -80,7 +80,35 @@ pub struct Rates {
 }
 
 impl Plan {
-    pub fn roll() -> Self {
+    pub fn of(seed: u64) -> Self {
+        let plan = Self::roll();
+        if seed % 32 != 31 {
+            return plan;
+        }
+        // A coup needs so much to be right that chance alone brings one in hundreds of seeds.
+        Self {
+            climate: Climate::Wild,
+            workers: plan.workers.max(3),
+            replication: vec![Replication::Sync],
+            max_stale: Duration::ZERO,
+            upkeep: Upkeep {
+                retention: Duration::ZERO,
+                grace: Duration::ZERO,
+                ..plan.upkeep
+            },
+            store: StoreManner {
+                latency_millis: 10,
+                ..plan.store
+            },
+            network_millis: 5,
+            rates: Rates::default(),
+            blows: vec![(Blow::Coup, 1.0)],
+            blow_gap_millis: 4_000,
+            ..plan
+        }
+    }
+
+    fn roll() -> Self {
         use Climate::*;
         let climate = dice::weighted(&[(Planned, 1.0), (OneDown, 1.0), (Wild, 6.0)]).unwrap();
         let least_replicas = match climate {

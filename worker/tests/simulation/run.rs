@@ -31,7 +31,7 @@ pub fn run(seed: u64, trace: Trace) -> Record {
     trace::begin(trace);
     dice::seed(seed);
     let cache = tempfile::tempdir().unwrap();
-    let world = World::new(Plan::roll(), cache.path().into());
+    let world = World::new(Plan::of(seed), cache.path().into());
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let _inside = runtime.enter();
