@@ -121,6 +121,11 @@ impl Worker {
         self.submit(Kind::SetLayout(layout.into())).await.map(drop)
     }
 
+    /// The number of shards, once it is fixed. A restored index has it before its first layout.
+    pub fn shard_count(&self) -> Option<u32> {
+        Some(self.view.borrow().catalog.shards).filter(|&shards| shards > 0)
+    }
+
     /// Whether the log says that all rows at `url` have been written to `collection`.
     pub fn has_loaded(&self, collection: &str, url: &str) -> bool {
         let source = (collection.to_owned(), url.to_owned());

@@ -120,17 +120,10 @@ impl Worker {
         let catalog = self.view().catalog;
         self.stage(&mut arrival, &catalog)?;
         self.load_segments(&arrival, &checkpoint).await?;
-        // While others answer for them, there is time to get them onto the device.
-        let others = catalog
-            .seats
-            .iter()
-            .filter(|seat| !self.is_me(&seat.member));
-        let served = BTreeSet::from_iter(others.flat_map(|seat| &*seat.serves).copied());
-        if arrival.shards.is_subset(&served) {
-            for body in Vec::from_iter(arrival.bodies.values().cloned()) {
-                // What a full device refuses is searched where it lies, and tried again later.
-                while fold(body.clone()).await == Ok(true) {}
-            }
+        // While others answer for them, there is time to get them onto the device. What a full
+        // device refuses is searched where it lies, and tried again later.
+        for body in Vec::from_iter(arrival.bodies.values().cloned()) {
+            while self.others_serve(&arrival.shards) && fold(body.clone()).await == Ok(true) {}
         }
         for _ in 0..MAX_OPEN_PASSES {
             let logged_bytes = self.view().catalog.logged_bytes;
@@ -144,6 +137,20 @@ impl Worker {
             }
         }
         Ok(arrival)
+    }
+
+    /// This worker's former self does not count, though it may not have been replaced yet.
+    fn others_serve(&self, shards: &ShardSet) -> bool {
+        let catalog = self.view().catalog;
+        let others = || {
+            catalog
+                .seats
+                .iter()
+                .filter(|seat| seat.member.worker != self.me.worker)
+        };
+        shards
+            .iter()
+            .all(|shard| others().any(|seat| seat.serves.contains(shard)))
     }
 
     async fn replay_patiently(self: &Arc<Self>, arrival: &mut Arrival) -> Result<()> {

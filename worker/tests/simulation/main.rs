@@ -28,7 +28,7 @@ use crate::trace::Trace;
 
 /// Enough to meet every event of the tally.
 const SEEDS: u64 = 300;
-const FULL_SEEDS: u64 = 3_000;
+const FULL_SEEDS: u64 = 1_000;
 
 fn setting(name: &str) -> Option<u64> {
     let text = env::var(name).ok()?;

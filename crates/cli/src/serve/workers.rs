@@ -5,7 +5,7 @@ use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use futures::future::{join_all, select_all, try_join_all};
 use prometheus::Registry;
-use sheaf_core::{Error, ErrorKind, Layout, VectorSpec};
+use sheaf_core::{Error, Layout, VectorSpec};
 use sheaf_crds::VectorIndex;
 use sheaf_proto::v1::WorkerReport;
 use sheaf_worker::{Hardware, Settings, Worker, grpc::Launch};
@@ -66,10 +66,11 @@ impl Workers {
     pub async fn lay_out(&self, devices: &Devices, shards: Option<u32>) -> Result<Layout> {
         let previous = self.front().report().layout.map(Layout::try_from);
         let previous = previous.transpose()?;
-        if let (Some(asked), Some(Layout { shards: stored, .. })) = (shards, &previous) {
+        let stored = self.front().shard_count();
+        if let (Some(asked), Some(stored)) = (shards, stored) {
             ensure!(
-                asked == *stored,
-                "{asked} shards are asked for, but the stored index has {stored}, which cannot change"
+                asked == stored,
+                "--shards or spec.shards is {asked}, but the stored index has {stored}, which cannot change"
             );
         }
         let mut numbers = 0..;
@@ -82,20 +83,15 @@ impl Workers {
         let rings = devices.rings.iter();
         let rings = rings.map(|ring| ring.iter().zip(&mut numbers).map(offer).collect());
         let rings = rings.collect::<Result<Vec<_>>>()?;
-        let (shards, shard_bytes) = (
-            devices.demand.shards,
-            devices.demand.shard_bytes(devices.choice.kind()),
-        );
+        let shards = stored.unwrap_or(devices.demand.shards);
+        let demand = sheaf_placement::Demand {
+            shards,
+            ..devices.demand
+        };
+        let shard_bytes = demand.shard_bytes(devices.choice.kind());
         let layout = sheaf_placement::apportion(shards, shard_bytes, &rings, previous.as_ref())?;
         if Some(&layout) != previous.as_ref() {
-            let proposed = self.front().propose_layout(layout.clone()).await;
-            proposed.map_err(|error| match error.kind {
-                // A restored index has its number of shards before it has a layout.
-                ErrorKind::Invalid if previous.is_none() => {
-                    error.context("--shards or spec.shards")
-                }
-                _ => error,
-            })?;
+            self.front().propose_layout(layout.clone()).await?;
         }
         try_join_all(self.0.iter().map(|worker| worker.ready(layout.epoch))).await?;
         Ok(layout)

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use object_store::{
-    ObjectStore, RetryConfig,
+    BackoffConfig, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey},
     azure::MicrosoftAzureBuilder,
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
@@ -83,7 +83,11 @@ impl Bucket {
         let retry = RetryConfig {
             max_retries: 2,
             retry_timeout: Duration::from_secs(5),
-            ..RetryConfig::default()
+            // Most retries are for a connection that the server has just closed.
+            backoff: BackoffConfig {
+                init_backoff: Duration::from_millis(5),
+                ..BackoffConfig::default()
+            },
         };
         // The builders have these methods in common, but no trait.
         macro_rules! configured {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The most that one request fetches, unless one block is larger.
-const SPAN_BYTES: u64 = 4 << 20;
+const SPAN_BYTES: u64 = 8 << 20;
 /// Fetching this much in vain is cheaper than another request.
 const GAP_BYTES: u64 = 256 << 10;
 

@@ -17,7 +17,7 @@ use super::{Row, keep_newest};
 use crate::{Checkpoint, Store};
 
 // Requests in flight, which bound a merge's memory. The oldest run has most of the bytes.
-const OLDEST_AT_ONCE: usize = 8;
+const OLDEST_AT_ONCE: usize = 6;
 const NEWER_AT_ONCE: usize = 2;
 
 struct Cursor {
