@@ -11,6 +11,14 @@ const REGION: &str = "SHEAF_STORE_REGION";
 const ALLOW_HTTP: &str = "SHEAF_STORE_ALLOW_HTTP";
 const CA_FILE: &str = "SHEAF_STORE_CA_FILE";
 
+/// The variables without which a cloud's client falls back on the machine's own identity.
+const KEYS: [&str; 4] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "GOOGLE_SERVICE_ACCOUNT_KEY",
+    "AZURE_STORAGE_ACCOUNT_KEY",
+];
+
 /// The most for any request. Each has a shorter deadline of its own, by its size.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(900);
 
@@ -21,13 +29,30 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(900);
 pub struct Access(BTreeMap<String, String>);
 
 impl Access {
-    /// This process's variables. An empty one counts as unset, as it does in a pod.
+    /// This process's variables.
     pub fn from_env() -> Self {
-        let variables = env::vars_os().filter(|(_, value)| !value.is_empty());
-        let text = variables.filter_map(|(name, value)| {
+        let text = env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
-        Self(text.collect())
+        Self::of_variables(text)
+    }
+
+    /// An empty variable counts as unset, unless it is a key.
+    fn of_variables(variables: impl Iterator<Item = (String, String)>) -> Self {
+        let counts =
+            |(name, value): &(String, String)| !value.is_empty() || KEYS.contains(&&**name);
+        Self(variables.filter(counts).collect())
+    }
+
+    /// Refuses an empty key. Taken for none, it would have the metadata service asked, and so let
+    /// whoever writes a pod's Secret act as its node.
+    pub(super) fn check_keys(&self, cloud: Cloud) -> Result<(), Cause> {
+        let is_empty =
+            |name: &&str| name.starts_with(cloud.variable_prefix()) && self.get(name) == Some("");
+        match KEYS.into_iter().find(is_empty) {
+            Some(name) => Err(format!("{name} is empty").into()),
+            None => Ok(()),
+        }
     }
 
     /// Sets the endpoint, unless `SHEAF_STORE_ENDPOINT` does. `http://` here allows plain HTTP.
@@ -139,12 +164,24 @@ mod tests {
     use super::*;
 
     fn access(variables: &[(&str, &str)]) -> Access {
-        Access(
-            variables
-                .iter()
-                .map(|&(k, v)| (k.into(), v.into()))
-                .collect(),
-        )
+        Access::of_variables(variables.iter().map(|&(k, v)| (k.into(), v.into())))
+    }
+
+    #[test]
+    fn an_empty_key_is_refused_and_not_taken_for_none() {
+        for (url, key) in ["s3://b", "s3://b", "gs://b", "az://b"]
+            .into_iter()
+            .zip(KEYS)
+        {
+            let access = access(&[(key, ""), (ENDPOINT, "https://127.0.0.1:1")]);
+            let location: crate::Location = url.parse().unwrap();
+            let error = location.open_with(&access).unwrap_err();
+            assert!(
+                error.message.ends_with(&format!("{key} is empty")),
+                "{error}"
+            );
+        }
+        assert_eq!(access(&[(REGION, "")]).region().unwrap(), None);
     }
 
     #[test]

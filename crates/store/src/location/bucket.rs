@@ -79,6 +79,7 @@ impl Bucket {
     }
 
     pub(super) fn connect(&self, access: &Access) -> Result<Arc<dyn ObjectStore>, Cause> {
+        access.check_keys(self.cloud)?;
         // The store has retries of its own; the default of three minutes would hide an outage.
         let retry = RetryConfig {
             max_retries: 2,
