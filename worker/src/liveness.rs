@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
     pin::pin,
     sync::Arc,
     time::Duration,
@@ -20,11 +21,11 @@ use crate::{CallError, Worker, view::View};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
 /// A worker that answers no ping for this long is no longer waited for by writes.
-const SUSPICION: Duration = Duration::from_millis(400);
+const SUSPICION: Duration = Duration::from_millis(300);
 /// How long a commit that has failed counts against a worker.
 const COMMIT_FAILURE_MEMORY: Duration = Duration::from_secs(5);
 /// Between pings to a worker from which an answer is awaited.
-const PING_PAUSE: Duration = Duration::from_millis(100);
+const PING_PAUSE: Duration = Duration::from_millis(50);
 /// Between pings to a worker that reads avoid.
 const SHUN_PAUSE: Duration = Duration::from_secs(1);
 /// Between the checks that find a dead member of an idle index.
@@ -119,12 +120,25 @@ impl Worker {
             self.clock.sleep(PING_PAUSE).await;
             let passes = match limit {
                 Limit::Silence(patience) => self.ping_within(&member, patience).await.is_some(),
-                Limit::UnfitAsPrimary => self.is_fit(self.ping_within(&member, SUSPICION).await),
+                Limit::UnfitAsPrimary => tokio::select! {
+                    biased;
+                    room = self.ping_within(&member, SUSPICION) => self.is_fit(room),
+                    never = self.prepare_to_stand_in() => match never {},
+                },
             };
             if !passes {
                 return;
             }
         }
+    }
+
+    /// Runs beside a ping to the primary. One that has failed has often committed an entry that it
+    /// never pushed, and the entry that marks it out would lose its first race to that.
+    async fn prepare_to_stand_in(self: &Arc<Self>) -> Infallible {
+        self.clock.sleep(SUSPICION / 3).await;
+        // If this fails, the commit catches up by itself.
+        let _ = self.catch_up_once().await;
+        std::future::pending().await
     }
 
     /// Whether this worker cannot follow the log, or write to it.
