@@ -50,8 +50,8 @@ pub(crate) const MAX_STALE_SECONDS: u64 = 365 * 86_400;
         .message("storage.url or storage.claimName is required on a cluster"),
     validation = Rule::new("!has(self.storage) || has(self.storage.secretName) || !(has(self.storage.url) || has(self.source))")
         .message("storage.secretName is required with storage.url or source.url"),
-    validation = Rule::new("!has(self.source) || has(oldSelf.source)")
-        .message("source.url is immutable: it cannot be added to an index that exists"),
+    validation = Rule::new("has(self.source) == has(oldSelf.source)")
+        .message("source.url is immutable: it cannot be added or removed"),
     validation = Rule::new("self.replicas * self.placement.maxWorkers <= 256")
         .message("replicas times placement.maxWorkers must not exceed 256"),
     validation = Rule::new("self.placement.minWorkers <= self.shards")

@@ -23,7 +23,9 @@ impl Store {
         let mut state = base.state.clone();
         if let Some(keep) = keep {
             let scheduled = state.snapshots.iter().filter(|old| old.scheduled).count();
-            let mut excess = 0..(scheduled + 1).saturating_sub(keep);
+            // The user's own snapshots must not stop the schedule by filling the list.
+            let keep = keep.min(MAX_SNAPSHOTS.saturating_sub(state.snapshots.len() - scheduled));
+            let mut excess = 0..(scheduled + 1).saturating_sub(keep.max(1));
             state
                 .snapshots
                 .retain(|old| !old.scheduled || excess.next().is_none());

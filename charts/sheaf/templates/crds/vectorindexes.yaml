@@ -374,8 +374,8 @@ spec:
               rule: has(self.storage)
             - message: storage.secretName is required with storage.url or source.url
               rule: "!has(self.storage) || has(self.storage.secretName) || !(has(self.storage.url) || has(self.source))"
-            - message: "source.url is immutable: it cannot be added to an index that exists"
-              rule: "!has(self.source) || has(oldSelf.source)"
+            - message: "source.url is immutable: it cannot be added or removed"
+              rule: has(self.source) == has(oldSelf.source)
             - message: replicas times placement.maxWorkers must not exceed 256
               rule: self.replicas * self.placement.maxWorkers <= 256
             - message: placement.minWorkers must not exceed shards

@@ -20,10 +20,10 @@ pub struct Data {
 
 impl Data {
     pub fn open(args: &Args, storage: Option<&Storage>, access: &Access) -> Result<Self> {
+        storage.inspect(|storage| warn_of_cluster_fields(storage));
         let location = match (&args.data, storage) {
             (Some(location), _) => location.clone(),
-            (None, Some(storage @ Storage { url: Some(url), .. })) => {
-                warn_of_cluster_fields(storage);
+            (None, Some(Storage { url: Some(url), .. })) => {
                 url.parse().context("spec.storage.url")?
             }
             (None, Some(storage)) if storage.claim_name.is_some() => {
