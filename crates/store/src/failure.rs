@@ -6,12 +6,13 @@ use sheaf_core::{Error, ErrorKind};
 
 use crate::Store;
 
-/// What stores answer when they have no room. The last is MinIO's, when its disk ends halfway
+/// What stores answer when they have no room. The last two are MinIO's, when its disk ends halfway
 /// through an object.
-const FULL_CODES: [&str; 4] = [
+const FULL_CODES: [&str; 5] = [
     "StorageFull",
     "QuotaExceeded",
     "Insufficient Storage",
+    "no space left on device",
     "IncompleteBody",
 ];
 

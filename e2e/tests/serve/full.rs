@@ -71,6 +71,10 @@ impl Filling {
     async fn write_until_full(&mut self, cause: &str) -> Result<()> {
         for _ in 0..MAX_BATCHES {
             match self.write().await {
+                // MinIO fails a try in other ways too as its disk ends, which leaves that write in doubt.
+                Err(error)
+                    if Refusal::status_of(&error) == Some(503)
+                        && format!("{error:#}").contains("is full: XMinio") => {}
                 Err(error) if Refusal::status_of(&error) != Some(429) => {
                     Refusal::expect::<()>(Err(error), 507, cause)?;
                     return self.verify().await.context("on the full disk");
