@@ -119,7 +119,7 @@ impl Worker {
         loop {
             self.clock.sleep(PING_PAUSE).await;
             let passes = match limit {
-                Limit::Silence(patience) => self.ping_within(&member, patience).await.is_some(),
+                Limit::Silence(patience) => self.is_heard_within(&member, patience).await,
                 Limit::UnfitAsPrimary => tokio::select! {
                     biased;
                     room = self.ping_within(&member, SUSPICION) => self.is_fit(room),
@@ -130,6 +130,19 @@ impl Worker {
                 return;
             }
         }
+    }
+
+    /// A ping that fails early is sent again: pings have a connection of their own, and its failure
+    /// says little of the call that is being waited for.
+    async fn is_heard_within(self: &Arc<Self>, member: &Member, patience: Duration) -> bool {
+        let deadline = self.clock.now() + patience;
+        while let Some(left) = deadline.checked_sub(self.clock.now()) {
+            if self.ping_within(member, left).await.is_some() {
+                return true;
+            }
+            self.clock.sleep(PING_PAUSE).await;
+        }
+        false
     }
 
     /// Runs beside a ping to the primary. One that has failed has often committed an entry that it

@@ -246,3 +246,10 @@ async fn an_entry_of_an_unknown_kind_halts_the_worker_and_is_never_skipped() {
     assert!(worker.report().faulty);
     assert_eq!(cluster.last_slot().await, slot);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_ping_that_fails_at_once_does_not_cut_a_slow_read_short() {
+    let cluster = Cluster::new().with_workers(2).await;
+    cluster.set_link(1, Link::SlowWithoutPings);
+    assert_eq!(cluster.via(0).count(DOCS).await, Ok(0));
+}

@@ -3,11 +3,12 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use sheaf_proto::v1::{PeerReply, PeerRequest};
+use sheaf_proto::v1::{PeerReply, PeerRequest, peer_request::Call};
 use sheaf_worker::{CallError, Peers, Worker};
 
 /// What happens to the calls that reach for one address.
@@ -17,6 +18,8 @@ pub enum Link {
     Refused,
     Silent,
     LosesReplies,
+    /// Pings are refused, and other calls take half a second.
+    SlowWithoutPings,
 }
 
 #[derive(Default)]
@@ -43,6 +46,13 @@ impl Peers for Network {
         let (worker, link) = host.unwrap_or((Weak::new(), Link::Refused));
         match (worker.upgrade(), link) {
             (None, _) | (_, Link::Refused) => Err(CallError::Undelivered("refused".into())),
+            (Some(_), Link::SlowWithoutPings) if matches!(request.call, Some(Call::Ping(_))) => {
+                Err(CallError::Undelivered("refused".into()))
+            }
+            (Some(worker), Link::SlowWithoutPings) => {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                Ok(worker.answer(request).await)
+            }
             (_, Link::Silent) => std::future::pending().await,
             (Some(worker), Link::Up) => Ok(worker.answer(request).await),
             (Some(worker), Link::LosesReplies) => {
