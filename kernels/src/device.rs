@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sheaf_core::{Bitmap, Error, Metric, Result, memory::DeviceKind};
 
 use crate::{
+    attention::{Attention, Partial},
     graph::{HeldGraph, Links, Nodes},
     lists::{HeldLists, Lists},
 };
@@ -87,6 +88,14 @@ pub trait Device: Send + Sync {
 
     /// The same for a graph. Both are of the same rows. A device with memory of its own keeps neither.
     fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>>;
+
+    /// Attention in f32, over rows on the host. It holds nothing afterwards.
+    ///
+    /// [`crate::attention::attend`] calls it for the queries that f32 is enough for. By default the
+    /// host's cores do the work.
+    fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
+        crate::Cpu::new().attend(attention)
+    }
 }
 
 /// An immutable body of rows on a [`Device`].

@@ -1,5 +1,6 @@
 //! Distance kernels: scalar reference, SIMD and CUDA.
 
+pub mod attention;
 pub mod conformance;
 mod cost;
 mod cpu;

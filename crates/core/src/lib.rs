@@ -2,6 +2,7 @@
 //!
 //! This crate knows neither Kubernetes, nor gRPC, nor a device.
 
+mod attention;
 mod bitmap;
 mod codes;
 mod error;
@@ -24,6 +25,7 @@ mod top_k;
 mod update;
 mod wiring;
 
+pub use attention::{Attended, Attention, check_heads};
 pub use bitmap::Bitmap;
 pub use codes::Codes;
 pub use error::{Error, ErrorKind, Result};

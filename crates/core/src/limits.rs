@@ -14,6 +14,8 @@ pub const MAX_K: usize = 10_000;
 pub const MAX_QUERIES: usize = 10_000;
 /// Results of all the queries in one request.
 pub const MAX_RESULTS: usize = 1_000_000;
+/// Numbers in the queries of one attention, and in its outputs.
+pub const MAX_ATTENTION_NUMBERS: usize = 1 << 22;
 /// Bytes of one request's body.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Bytes of vectors and payloads in one answer.

@@ -11,6 +11,7 @@
 //! # }
 //! ```
 
+pub mod attention;
 mod check;
 mod data;
 pub mod graph;

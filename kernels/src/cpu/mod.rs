@@ -41,7 +41,9 @@ use self::{
     select::Selection,
 };
 use crate::{
-    Codes, Device, Rows, Shortlist, cost,
+    Codes, Device, Rows, Shortlist,
+    attention::{self, Attention, Partial},
+    cost,
     device::SCAN_CANDIDATES,
     graph::{CpuGraph, HeldGraph, Links, Nodes},
     lists::{CpuLists, HeldLists, Lists},
@@ -124,6 +126,10 @@ impl Device for Cpu {
     fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
         let graph = CpuGraph::new(self.level, nodes, links, self.held_bytes.clone())?;
         Ok(Box::new(graph))
+    }
+
+    fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
+        attention::host::in_f32(self.level, attention)
     }
 }
 

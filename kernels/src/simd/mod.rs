@@ -14,6 +14,8 @@ pub(crate) trait Simd: Copy {
     const LANES: usize;
     /// Queries whose sums fit in the registers at once, at two registers each.
     const QUERIES: usize;
+    /// The same for attention: registers to each of six lines of sums.
+    const LINE_REGISTERS: usize;
     /// Whether [`Simd::dot`] sums in the two 16-bit halves of a lane.
     const NARROW: bool;
 
@@ -78,6 +80,37 @@ pub(crate) trait Simd: Copy {
 
     /// One bit for each lane, set where `a <= b`.
     fn at_most(self, a: Self::Floats, b: Self::Floats) -> u32;
+
+    /// The larger of each pair, and `b` where either is NaN.
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+
+    /// The floats whose sign and exponent are the low 9 bits of `a`, with no fraction.
+    fn low_bits_as_exponent(self, a: Self::Floats) -> Self::Floats;
+
+    /// `e` to the power of `x`, within 2 units in the last place, for `x` up to 88.
+    ///
+    /// It is 0 from -87.7 down, and NaN for NaN.
+    #[inline(always)]
+    fn exp(self, x: Self::Floats) -> Self::Floats {
+        // Adding this leaves a whole number in the low bits, with the bias of an exponent.
+        const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+        // The first has so few bits that its product with a whole exponent is exact.
+        const LN_2: [f32; 2] = [
+            355.0 / 512.0,
+            (std::f64::consts::LN_2 - 355.0 / 512.0) as f32,
+        ];
+        let x = self.max(self.floats(-88.0), x);
+        let log2_e = self.floats(std::f32::consts::LOG2_E);
+        let rounded = self.mul_add(x, log2_e, self.floats(ROUNDER));
+        let whole = self.sub(rounded, self.floats(ROUNDER));
+        let rest = self.mul_add(whole, self.floats(-LN_2[0]), x);
+        let rest = self.mul_add(whole, self.floats(-LN_2[1]), rest);
+        let mut series = self.floats(1.0 / 5040.0);
+        for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+            series = self.mul_add(series, rest, self.floats(1.0 / factorial));
+        }
+        self.mul(series, self.low_bits_as_exponent(rounded))
+    }
 }
 
 /// An instruction set that this processor has.
@@ -166,5 +199,29 @@ pub(crate) fn prefetch_past<T>(base: *const T, offset_bytes: usize, bytes: usize
         let _address = base.cast::<i8>().wrapping_add(offset_bytes + 64 * line);
         #[cfg(target_arch = "x86_64")]
         x86::prefetch(_address);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exp_is_within_two_units_in_the_last_place_and_ends_at_zero() {
+        for level in Level::available() {
+            let exp = |x| {
+                let mut lanes = [0.0; 16];
+                with_simd!(level, |simd| simd
+                    .store(simd.exp(simd.floats(x)), &mut lanes));
+                lanes[0]
+            };
+            for x in (-87_000..88_000).map(|step| step as f32 / 1e3) {
+                let error = (f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs();
+                assert!(error <= 2.0 * f64::from(f32::EPSILON), "{level:?} at {x}");
+            }
+            let ends = [0.0, -87.7, -1e30, f32::NEG_INFINITY];
+            assert_eq!(ends.map(exp), [1.0, 0.0, 0.0, 0.0]);
+            assert!(exp(f32::NAN).is_nan());
+        }
     }
 }

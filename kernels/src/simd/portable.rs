@@ -14,6 +14,7 @@ pub(crate) struct Portable;
 impl Simd for Portable {
     const LANES: usize = LANES;
     const QUERIES: usize = 3;
+    const LINE_REGISTERS: usize = 1;
     const NARROW: bool = false;
 
     type Ints = [i32; LANES];
@@ -122,5 +123,15 @@ impl Simd for Portable {
     #[inline(always)]
     fn at_most(self, a: Self::Floats, b: Self::Floats) -> u32 {
         (0..LANES).fold(0, |bits, lane| bits | u32::from(a[lane] <= b[lane]) << lane)
+    }
+
+    #[inline(always)]
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats {
+        from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] })
+    }
+
+    #[inline(always)]
+    fn low_bits_as_exponent(self, a: Self::Floats) -> Self::Floats {
+        from_fn(|lane| f32::from_bits(a[lane].to_bits() << 23))
     }
 }

@@ -34,6 +34,7 @@ impl Avx2 {
 impl Simd for Avx2 {
     const LANES: usize = 8;
     const QUERIES: usize = 6;
+    const LINE_REGISTERS: usize = 2;
     const NARROW: bool = true;
 
     type Ints = __m256i;
@@ -104,6 +105,10 @@ impl Simd for Avx2 {
         fn at_most(a: __m256, b: __m256) -> u32 {
             _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_LE_OQ>(a, b)) as u32
         }
+        fn max(a: __m256, b: __m256) -> __m256 { _mm256_max_ps(a, b) }
+        fn low_bits_as_exponent(a: __m256) -> __m256 {
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)))
+        }
     }
 }
 
@@ -130,6 +135,7 @@ impl<const VNNI: bool> Avx512<VNNI> {
 impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const LANES: usize = 16;
     const QUERIES: usize = 8;
+    const LINE_REGISTERS: usize = 4;
     const NARROW: bool = !VNNI;
 
     type Ints = __m512i;
@@ -199,6 +205,10 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
         }
         fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
         fn at_most(a: __m512, b: __m512) -> u32 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(a, b).into() }
+        fn max(a: __m512, b: __m512) -> __m512 { _mm512_max_ps(a, b) }
+        fn low_bits_as_exponent(a: __m512) -> __m512 {
+            _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)))
+        }
     }
 }
 

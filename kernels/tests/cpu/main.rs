@@ -1,5 +1,6 @@
 //! The CPU kernels, at every SIMD level that this machine has.
 
+mod attention;
 mod checker;
 mod codes;
 mod distance;
