@@ -3,6 +3,8 @@
 use crate::{Model, Worker, round::peak};
 
 /// The cluster at the end of a step: the finished have left, and nothing has taken their place.
+///
+/// In a [`replay`](crate::replay) it is the cluster as the step ran.
 #[derive(Debug)]
 pub struct Step<'a> {
     /// Its number, from 1.
@@ -55,11 +57,11 @@ pub struct Window {
     pub completions_per_minute: f64,
     /// The mean share of slots that hold a request.
     pub utilisation: f64,
-    /// The mean of [`Step::idle_rate`].
+    /// The mean of [`Step::idle_rate`]. In a replay, this and the utilisation are means over time.
     pub idle_rate: f64,
     /// Energy over time.
     pub power_watts: f64,
-    /// The sum of each step's power times its length.
+    /// The sum of each step's power times its length, and in a replay of each gap's.
     pub energy_joules: f64,
 }
 
@@ -72,7 +74,7 @@ pub struct Report {
     pub whole: Window,
     /// When the last request finished.
     pub makespan_seconds: f64,
-    /// When a request finished, on average.
+    /// When a request finished, on average. In a replay this counts from its arrival.
     pub latency_seconds: f64,
     /// The mean over requests of the time that one of their steps took.
     pub step_seconds: f64,
@@ -80,6 +82,11 @@ pub struct Report {
     pub worst_wait_steps: u64,
     /// The steps in the pool that 99% of requests did not exceed.
     pub p99_wait_steps: u64,
+}
+
+/// What 99% of `sorted` do not exceed. It must not be empty.
+pub(crate) fn p99<T: Copy>(sorted: &[T]) -> T {
+    sorted[(sorted.len() * 99).div_ceil(100) - 1]
 }
 
 /// Sums over steps.
@@ -92,6 +99,9 @@ pub(crate) struct Totals {
     imbalance: f64,
     idle_rate: f64,
     joules: f64,
+    /// `active` and `idle_rate`, each times the seconds that it lasted.
+    active_seconds: f64,
+    idle_rate_seconds: f64,
 }
 
 impl Totals {
@@ -103,17 +113,33 @@ impl Totals {
         self.imbalance += step.imbalance;
         self.idle_rate += step.idle_rate;
         self.joules += step.watts * step.seconds;
+        self.active_seconds += step.active as f64 * step.seconds;
+        self.idle_rate_seconds += step.idle_rate * step.seconds;
     }
 
-    pub fn window(&self, model: &Model) -> Window {
+    /// Lets time pass in which nothing runs.
+    pub fn idle_until(&mut self, end_seconds: f64, model: &Model) {
+        let seconds = end_seconds - self.seconds;
+        self.seconds = end_seconds;
+        self.joules += model.idle_watts * model.speeds.len() as f64 * seconds;
+        self.idle_rate_seconds += seconds;
+    }
+
+    /// Shares are means over steps, as the authors have them, or `by_time`, which counts the gaps.
+    pub fn window(&self, model: &Model, by_time: bool) -> Window {
         let steps = self.steps as f64;
+        let (active, idle_rate, span) = if by_time {
+            (self.active_seconds, self.idle_rate_seconds, self.seconds)
+        } else {
+            (self.active, self.idle_rate, steps)
+        };
         Window {
             steps: self.steps,
             imbalance: self.imbalance / steps,
             throughput: self.active / self.seconds,
             completions_per_minute: 60.0 * self.completed / self.seconds,
-            utilisation: self.active / steps / (model.speeds.len() * model.slots) as f64,
-            idle_rate: self.idle_rate / steps,
+            utilisation: active / span / (model.speeds.len() * model.slots) as f64,
+            idle_rate: idle_rate / span,
             power_watts: self.joules / self.seconds,
             energy_joules: self.joules,
         }

@@ -4,6 +4,7 @@ mod engine;
 mod exact;
 mod policies;
 mod reference;
+mod replay;
 
 use sheaf_balance::{
     Horizon, Model, Policy, Report, Request, Worker,
