@@ -15,6 +15,7 @@ pub(crate) const WORKERS: RangeInclusive<usize> = 1..=4_096;
 pub(crate) const SLOTS: RangeInclusive<usize> = 1..=4_096;
 pub(crate) const HORIZONS: RangeInclusive<usize> = 0..=1_000;
 pub(crate) const SHARES: RangeInclusive<f64> = 0.0..=1.0;
+pub(crate) const SPEEDUPS: RangeInclusive<f64> = 0.01..=1e6;
 
 /// The arguments of `sheaf simulate`.
 #[derive(Debug, clap::Args)]
@@ -45,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "SHARE", value_parser = number(0.0..=100.0))]
     pub(crate) noise_upper: Option<f64>,
 
-    /// A file of requests: JSON, JSON Lines, CSV or ShareGPT, gzipped or not
+    /// A file of requests, or - for standard input: JSON, JSON Lines, CSV, ShareGPT, or what a worker's /workload gives
     #[arg(
         long,
         value_name = "FILE",
@@ -59,6 +60,9 @@ pub struct Args {
     /// How many requests to run [default: 2000, or all of a file]
     #[arg(long, value_name = "N", value_parser = whole(1..=MAX_REQUESTS), help_heading = "Requests")]
     pub(crate) requests: Option<usize>,
+    /// Replays a worker's recording so many times as fast: 2 is twice the traffic [default: 1]
+    #[arg(long, value_name = "X", value_parser = number(SPEEDUPS), help_heading = "Requests")]
+    pub(crate) speedup: Option<f64>,
     /// Draws the synthetic requests and the noise
     #[arg(long, default_value_t = 42, value_parser = whole(0..=u64::MAX), help_heading = "Requests")]
     pub(crate) seed: u64,
@@ -66,7 +70,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = whole(1..=1_000_u64), help_heading = "Requests")]
     pub(crate) repeats: u64,
 
-    /// How many workers there are [default: 8, or as many as --speeds]
+    /// How many workers there are; for a recording, how many rings [default: 8, or as many as --speeds]
     #[arg(long, value_name = "G", value_parser = whole(WORKERS), help_heading = "Workers")]
     pub(crate) workers: Option<usize>,
     /// Requests that one worker holds at once
@@ -75,10 +79,10 @@ pub struct Args {
     /// The workers' speeds, such as 1,1,0.5; the list repeats over more workers [default: 1]
     #[arg(long, value_name = "X", value_delimiter = ',', value_parser = number(0.001..=1e3), help_heading = "Workers")]
     pub(crate) speeds: Vec<f64>,
-    /// What every step takes [default: (0.0006 * slots + 0.035) / 16]
+    /// What every step takes [default: (0.0006 * slots + 0.035) / 16, or 0 for a recording]
     #[arg(long, value_name = "C", value_parser = number(0.0..=1e6), help_heading = "Workers")]
     pub(crate) step_seconds: Option<f64>,
-    /// What a step takes for each unit of load on the slowest worker [default: 1.005e-7]
+    /// What a step takes for each unit of load on the slowest worker [default: 1.005e-7, or 1e-6 for a recording]
     #[arg(long, value_name = "T", value_parser = number(0.0..=1e6), help_heading = "Workers")]
     pub(crate) load_seconds: Option<f64>,
     /// The power of a worker that waits
@@ -91,7 +95,7 @@ pub struct Args {
     #[arg(long, value_name = "X", default_value_t = Model::POWER_EXPONENT, value_parser = number(0.01..=100.0), help_heading = "Workers")]
     pub(crate) power_exponent: f64,
 
-    /// Vary slots, workers, horizon or noise, as in slots=8,16,32; may be repeated
+    /// Vary slots, workers, horizon, noise or speedup, as in slots=8,16,32; may be repeated
     #[arg(long, value_name = "AXIS=VALUES", help_heading = "Studies")]
     pub(crate) sweep: Vec<Sweep>,
     /// Search bf-io's discount and penalty, and report on requests that the search did not see

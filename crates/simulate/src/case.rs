@@ -2,32 +2,43 @@
 
 use anyhow::{Result, ensure};
 use sheaf_balance::{
-    Horizon, Model, Noise, Policy, Report, Step,
+    Horizon, Model, Noise, Policy, Report, Step, Timing,
     policies::{self, Kind, Settings},
-    simulate,
+    replay, simulate,
 };
 
-use crate::{Args, args::WORKERS, parallel, source::Source, sweep::Axis, table::Row};
+use crate::{Args, args::WORKERS, parallel, source::Source, sweep::Axis};
 
 const DEFAULT_WORKERS: usize = 8;
+/// The sizes of a recording are in microseconds, and hold all that a scan took.
+const RECORDED_LOAD_SECONDS: f64 = 1e-6;
 
 #[derive(Clone)]
 pub struct Case {
     pub kind: &'static Kind,
     pub settings: Settings,
     pub model: Model,
+    /// How many times as fast as they were recorded the requests arrive.
+    pub speedup: f64,
     /// Where it lies on a sweep.
     pub point: Option<(Axis, f64)>,
 }
 
-/// A case, and the report of each repeat.
+/// What one run measured.
+pub struct Measured {
+    pub report: Report,
+    /// All zero, unless a recording was run.
+    pub timing: Timing,
+}
+
+/// A case, and what each repeat measured.
 pub struct Outcome {
     pub case: Case,
-    pub reports: Vec<Report>,
+    pub runs: Vec<Measured>,
 }
 
 /// The cluster that the flags describe, at this size.
-pub fn model(args: &Args, workers: usize, slots: usize) -> Result<Model> {
+pub fn model(args: &Args, source: &Source, workers: usize, slots: usize) -> Result<Model> {
     let speeds = args.speeds.len();
     ensure!(
         WORKERS.contains(&workers),
@@ -42,7 +53,10 @@ pub fn model(args: &Args, workers: usize, slots: usize) -> Result<Model> {
         args.idle_watts <= args.peak_watts,
         "--idle-watts is above --peak-watts"
     );
-    let usual = Model::new(workers, slots);
+    let mut usual = Model::new(workers, slots);
+    if source.is_recording() {
+        (usual.step_seconds, usual.load_seconds) = (0.0, RECORDED_LOAD_SECONDS);
+    }
     let model = Model {
         speeds: match speeds {
             0 => usual.speeds,
@@ -82,19 +96,20 @@ pub fn distinct<T, K: PartialEq>(
 }
 
 /// Each policy that the flags name, at each horizon that matters to it.
-pub fn all(args: &Args) -> Result<Vec<Case>> {
+pub fn all(args: &Args, source: &Source) -> Result<Vec<Case>> {
     let kinds = match args.policy.as_slice() {
         [] => policies::ALL.iter().collect(),
         named => distinct(named.iter().copied(), |kind| kind.name),
     };
     let horizons = match args.horizon.as_slice() {
-        [] if args.policy.is_empty() => vec![0, 20],
+        [] if args.policy.is_empty() && !source.is_recording() => vec![0, 20],
         [] => vec![0],
         given => distinct(given.iter().copied(), |&horizon| horizon),
     };
     let listed = Some(args.speeds.len()).filter(|&count| count > 0);
     let model = model(
         args,
+        source,
         args.workers.or(listed).unwrap_or(DEFAULT_WORKERS),
         args.slots,
     )?;
@@ -116,6 +131,7 @@ pub fn all(args: &Args) -> Result<Vec<Case>> {
                 penalty: args.penalty,
             },
             model: model.clone(),
+            speedup: args.speedup.unwrap_or(1.0),
             point: None,
         }));
     }
@@ -124,13 +140,14 @@ pub fn all(args: &Args) -> Result<Vec<Case>> {
 
 /// Runs every repeat of every case.
 pub fn run(cases: &[Case], source: &Source) -> Result<Vec<Outcome>> {
-    let reports = parallel::repeat(cases, source.repeats, |case, repeat| {
-        case.watch(source, repeat, &mut *case.policy(), &mut |_| ())
-    })?;
-    let pairs = cases.iter().cloned().zip(reports);
-    Ok(pairs
-        .map(|(case, reports)| Outcome { case, reports })
-        .collect())
+    let runs = parallel::repeat(
+        cases,
+        source.repeats,
+        source.count(),
+        |case, repeat, tick| case.watch(source, repeat, &mut *case.policy(), tick),
+    )?;
+    let pairs = cases.iter().cloned().zip(runs);
+    Ok(pairs.map(|(case, runs)| Outcome { case, runs }).collect())
 }
 
 impl Case {
@@ -145,14 +162,20 @@ impl Case {
         repeat: u64,
         policy: &mut dyn Policy,
         watch: &mut dyn FnMut(&Step),
-    ) -> Result<Report> {
-        Ok(simulate(
-            &self.model,
-            &source.trace(repeat),
-            policy,
-            source.seed(repeat),
-            watch,
-        )?)
+    ) -> Result<Measured> {
+        let (model, trace, seed) = (&self.model, source.trace(repeat), source.seed(repeat));
+        let (report, timing) = match source.arrival_seconds(self.speedup) {
+            Some(arrivals) => replay(model, &trace, &arrivals, policy, seed, watch)?,
+            None => (
+                simulate(model, &trace, policy, seed, watch)?,
+                Timing::default(),
+            ),
+        };
+        ensure!(
+            report.window.throughput.is_finite(),
+            "requests of no size took no time, so there are no rates: raise --step-seconds"
+        );
+        Ok(Measured { report, timing })
     }
 
     pub fn horizon(&self) -> Option<usize> {
@@ -165,41 +188,5 @@ impl Case {
             (None, _) | (_, Some((Axis::Horizon, _))) => self.kind.name.into(),
             (Some(horizon), _) => format!("{} H={horizon}", self.kind.name),
         }
-    }
-
-    /// The columns that say what was run.
-    pub fn row(&self, source: &Source) -> Row {
-        let settings = self.kind.has_settings.then_some(self.settings);
-        let mut row = Row::default();
-        row.set("policy", self.kind.name);
-        row.set("horizon", self.horizon());
-        row.set(
-            "discount",
-            settings.map(|settings| settings.horizon.discount),
-        );
-        row.set("penalty", settings.map(|settings| settings.penalty));
-        row.set("workers", self.model.speeds.len());
-        row.set("slots", self.model.slots);
-        row.set("noiseLower", self.model.noise.lower);
-        row.set("noiseUpper", self.model.noise.upper);
-        row.set("ageLimit", self.model.age_limit);
-        row.set("trace", source.name.as_str());
-        row.set("requests", source.count());
-        row.set("seed", source.seed(0));
-        row.set("repeats", source.repeats);
-        if let Some((axis, value)) = self.point {
-            row.set("sweep", axis.name());
-            row.set("sweepValue", value);
-        }
-        row
-    }
-
-    /// Such as "8 workers x 16 slots".
-    pub fn describe(&self) -> String {
-        format!(
-            "{} workers x {} slots",
-            self.model.speeds.len(),
-            self.model.slots
-        )
     }
 }

@@ -14,13 +14,18 @@ const HEADER: [&str; 8] = [
 ];
 
 pub fn run(args: &Args, source: &Source) -> Result<Table> {
-    let mut cases = case::all(args)?;
+    let mut cases = case::all(args, source)?;
     cases.sort_by_key(|case| case.settings.horizon.steps);
-    let gaps = parallel::repeat(&cases, source.repeats, |case, repeat| {
-        let mut judge = Judge::new(case.policy(), case.settings.horizon);
-        case.watch(source, repeat, &mut judge, &mut |_| ())?;
-        Ok(judge.gap)
-    })?;
+    let gaps = parallel::repeat(
+        &cases,
+        source.repeats,
+        source.count(),
+        |case, repeat, tick| {
+            let mut judge = Judge::new(case.policy(), case.settings.horizon);
+            case.watch(source, repeat, &mut judge, tick)?;
+            Ok(judge.gap)
+        },
+    )?;
     let (mut rows, mut lines) = (Vec::new(), Vec::new());
     for (case, gaps) in cases.iter().zip(gaps) {
         let count = |read: fn(&Gap) -> u64| gaps.iter().map(read).sum::<u64>();
@@ -44,6 +49,7 @@ pub fn run(args: &Args, source: &Source) -> Result<Table> {
         row.set("cost", cost);
         row.set("optimum", optimum);
         row.set("gap", cost - optimum);
+        case.set_constants(&mut row);
         rows.push(row);
         let counts = [horizon.steps as u64, rounds, solved, optimal].map(|count| count.to_string());
         let means = [cost, optimum, cost - optimum].map(|mean| format!("{mean:.1}"));

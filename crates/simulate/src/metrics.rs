@@ -1,9 +1,9 @@
 //! The metrics by name, and their means over repeats.
 
-use sheaf_balance::{Report, Window};
+use sheaf_balance::{Report, Timing, Window};
 
 use crate::{
-    case::Outcome,
+    case::{Case, Measured, Outcome},
     source::Source,
     table::{Row, Table, columns},
 };
@@ -63,6 +63,28 @@ const OF_RUN: [Metric<Report>; 5] = [
     WORST_WAIT,
 ];
 
+pub const P99_WAIT: Metric<Timing> =
+    metric("p99WaitSeconds", "p99 wait s", 6, |t| t.wait.p99_seconds);
+pub const LATENCY: Metric<Timing> =
+    metric("latencySeconds", "Latency s", 6, |t| t.latency.mean_seconds);
+pub const P99_LATENCY: Metric<Timing> = metric("p99LatencySeconds", "p99 latency s", 6, |t| {
+    t.latency.p99_seconds
+});
+
+const OF_TIMING: [Metric<Timing>; 7] = [
+    metric("waitSeconds", "Wait s", 6, |t| t.wait.mean_seconds),
+    P99_WAIT,
+    metric("worstWaitSeconds", "Worst wait s", 6, |t| {
+        t.wait.worst_seconds
+    }),
+    LATENCY,
+    P99_LATENCY,
+    metric("worstLatencySeconds", "Worst latency s", 6, |t| {
+        t.latency.worst_seconds
+    }),
+    metric("idleSeconds", "All idle s", 3, |t| t.idle_seconds),
+];
+
 /// A mean, and the sample standard deviation if there was more than one run.
 #[derive(Clone, Copy)]
 pub struct Spread {
@@ -90,17 +112,15 @@ impl Spread {
 }
 
 /// The part of a report that a metric is read from.
-pub type Part<T> = fn(&Report) -> &T;
-pub const WINDOW: Part<Window> = |report| &report.window;
-pub const WHOLE: Part<Window> = |report| &report.whole;
-pub const RUN: Part<Report> = |report| report;
+pub type Part<T> = fn(&Measured) -> &T;
+pub const WINDOW: Part<Window> = |run| &run.report.window;
+pub const WHOLE: Part<Window> = |run| &run.report.whole;
+pub const RUN: Part<Report> = |run| &run.report;
+pub const TIMING: Part<Timing> = |run| &run.timing;
 
 impl Outcome {
     pub fn spread<T>(&self, part: Part<T>, metric: &Metric<T>) -> Spread {
-        let values = self
-            .reports
-            .iter()
-            .map(|report| (metric.read)(part(report)));
+        let values = self.runs.iter().map(|run| (metric.read)(part(run)));
         Spread::of(&Vec::from_iter(values))
     }
 
@@ -130,6 +150,11 @@ impl Outcome {
                 self.spread(WHOLE, metric),
             );
         }
+        if source.is_recording() {
+            for metric in &OF_TIMING {
+                set(metric.key, self.spread(TIMING, metric));
+            }
+        }
         row
     }
 }
@@ -156,18 +181,41 @@ fn section<T>(title: &str, outcomes: &[Outcome], part: Part<T>, metrics: &[Metri
     )
 }
 
-/// Every metric of every outcome.
-pub fn table(outcomes: &[Outcome], source: &Source) -> Table {
-    let usual = outcomes.first().filter(|first| first.case.point.is_none());
-    let cluster = usual.map_or(String::new(), |first| first.case.describe() + ", ");
-    let text = [
-        format!("{cluster}{}\n", source.describe()),
-        section("Up to the last placement", outcomes, WINDOW, &OF_WINDOW),
-        section("The whole run", outcomes, WHOLE, &OF_WINDOW),
-        section("Requests, with waits in steps", outcomes, RUN, &OF_RUN),
-    ];
+/// Every metric of every outcome. A sweep changes one thing of the `usual` case.
+pub fn table(usual: &Case, outcomes: &[Outcome], source: &Source) -> Table {
+    let is_sweep = outcomes.iter().any(|outcome| outcome.case.point.is_some());
+    let but = if is_sweep { "Unless swept: " } else { "" };
+    let mut text = format!("{but}{}, {}\n", usual.describe(), source.describe());
+    if source.is_recording() {
+        let title = "Batches, from their arrival. A worker stands for a ring";
+        text += &section(title, outcomes, TIMING, &OF_TIMING);
+    }
+    text += &section("Up to the last placement", outcomes, WINDOW, &OF_WINDOW);
+    text += &section("The whole run", outcomes, WHOLE, &OF_WINDOW);
+    // Batches wait before the pool rather than in it, so their steps there would mislead.
+    text += &match source.is_recording() {
+        true => section("The last finish", outcomes, RUN, &[MAKESPAN]),
+        false => section("Requests, with waits in steps", outcomes, RUN, &OF_RUN),
+    };
+    let recorded = source.recorded_latency();
+    if let Some(live) = recorded {
+        text += &format!(
+            "\nAs recorded, the latency was {:.6} s, its p99 {:.6} s and the worst {:.6} s.\n",
+            live.mean_seconds, live.p99_seconds, live.worst_seconds
+        );
+    }
+    let row = |outcome: &Outcome| {
+        let mut row = outcome.row(source);
+        if let Some(live) = recorded {
+            row.set("recordedLatencySeconds", live.mean_seconds);
+            row.set("recordedP99LatencySeconds", live.p99_seconds);
+            row.set("recordedWorstLatencySeconds", live.worst_seconds);
+        }
+        outcome.case.set_constants(&mut row);
+        row
+    };
     Table {
-        rows: outcomes.iter().map(|outcome| outcome.row(source)).collect(),
-        text: text.concat(),
+        rows: outcomes.iter().map(row).collect(),
+        text,
     }
 }

@@ -4,11 +4,16 @@ use std::{borrow::Cow, path::Path};
 
 use anyhow::{Result, ensure};
 use sheaf_balance::{
-    Request,
+    Delay, Request,
     workloads::{self, Workload},
 };
 
-use crate::{Args, parallel::tell, trace};
+use crate::{
+    Args,
+    describe::counted,
+    parallel::tell,
+    trace::{self, Recording},
+};
 
 const DEFAULT_REQUESTS: usize = 2_000;
 
@@ -23,6 +28,7 @@ pub struct Source {
     pub repeats: u64,
     seed: u64,
     requests: Requests,
+    recording: Option<Recording>,
 }
 
 impl Source {
@@ -34,12 +40,13 @@ impl Source {
                 repeats: args.repeats,
                 seed: args.seed,
                 requests: Requests::Drawn(args.workload, args.requests.unwrap_or(DEFAULT_REQUESTS)),
+                recording: None,
             }),
         }
     }
 
     fn file(args: &Args, path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
+        let name = trace::name(path);
         ensure!(
             path.exists() || Workload::named(&name).is_none(),
             "there is no file {name}: for the synthetic requests, use --workload {name}"
@@ -64,6 +71,7 @@ impl Source {
             repeats: args.repeats,
             seed: args.seed,
             requests: Requests::Listed(trace.requests),
+            recording: trace.recording,
         })
     }
 
@@ -76,6 +84,24 @@ impl Source {
 
     pub fn seed(&self, repeat: u64) -> u64 {
         self.seed.wrapping_add(repeat)
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.recording.is_some()
+    }
+
+    /// The arrivals of a recording, from its first. They are the same in every repeat.
+    pub fn arrival_seconds(&self, speedup: f64) -> Option<Vec<f64>> {
+        let recorded = &self.recording.as_ref()?.arrival_seconds;
+        let first = recorded.first()?;
+        Some(Vec::from_iter(
+            recorded.iter().map(|seconds| (seconds - first) / speedup),
+        ))
+    }
+
+    /// How long the live system took to answer.
+    pub fn recorded_latency(&self) -> Option<Delay> {
+        Delay::of(self.recording.as_ref()?.latency_seconds.clone())
     }
 
     /// A file's first run is in the file's order.
@@ -99,6 +125,7 @@ impl Source {
                 name: self.name.clone(),
                 seed: self.seed.wrapping_add(self.repeats),
                 requests: Requests::Drawn(workload, *count),
+                recording: None,
                 ..self
             },
             (None, Requests::Listed(requests)) => {
@@ -106,9 +133,11 @@ impl Source {
                     requests.len() > 1,
                     "one request cannot be split in two: give --held-out"
                 );
+                let half = requests.len() / 2;
                 let other = Self {
                     name: format!("{}, second half", self.name),
-                    requests: Requests::Listed(requests.split_off(requests.len() / 2)),
+                    requests: Requests::Listed(requests.split_off(half)),
+                    recording: self.recording.as_mut().map(|times| times.split_off(half)),
                     ..self
                 };
                 self.name += ", first half";
@@ -116,7 +145,12 @@ impl Source {
             }
         };
         ensure!(
-            self.trace(0) != other.trace(0),
+            self.is_recording() == other.is_recording(),
+            "--held-out must be a worker's recording if --trace is one, and not otherwise"
+        );
+        ensure!(
+            self.trace(0) != other.trace(0)
+                || self.arrival_seconds(1.0) != other.arrival_seconds(1.0),
             "the held-out requests are the same as those to tune on"
         );
         Ok([self, other])
@@ -128,11 +162,11 @@ impl Source {
             1 => String::new(),
             repeats => format!(", {repeats} runs"),
         };
-        format!(
-            "{} requests of {}, seed {}{repeats}",
-            self.count(),
-            self.name,
-            self.seed
-        )
+        let count = if self.is_recording() {
+            counted(self.count(), "batch", "batches")
+        } else {
+            counted(self.count(), "request", "requests")
+        };
+        format!("{count} of {}, seed {}{repeats}", self.name, self.seed)
     }
 }

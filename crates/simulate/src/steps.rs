@@ -3,8 +3,9 @@
 use std::fs::File;
 
 use anyhow::Result;
+use sheaf_balance::Step;
 
-use crate::{case::Case, source::Source};
+use crate::{case::Case, parallel::Progress, source::Source};
 
 const HEADER: [&str; 10] = [
     "policy",
@@ -27,9 +28,10 @@ pub fn write(cases: &[Case], source: &Source, file: File) -> Result<()> {
     let workers = cases.first().map_or(0, |case| case.model.speeds.len());
     let loads = (0..workers).map(|worker| format!("load{worker}"));
     csv.write_record(HEADER.map(String::from).into_iter().chain(loads))?;
+    let progress = Progress::new(cases.len() as u64, source.count())?;
     for case in cases {
         let mut written = Ok(());
-        case.watch(source, 0, &mut *case.policy(), &mut |step| {
+        let mut write = |step: &Step| {
             if written.is_ok() {
                 written = csv.serialize((
                     (case.kind.name, case.horizon()),
@@ -39,6 +41,12 @@ pub fn write(cases: &[Case], source: &Source, file: File) -> Result<()> {
                     Vec::from_iter(step.workers.iter().map(|worker| worker.load)),
                 ));
             }
+        };
+        progress.follow(|tick| {
+            case.watch(source, 0, &mut *case.policy(), &mut |step| {
+                tick(step);
+                write(step);
+            })
         })?;
         written?;
     }

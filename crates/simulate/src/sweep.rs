@@ -7,8 +7,9 @@ use sheaf_balance::Noise;
 
 use crate::{
     Args,
-    args::{HORIZONS, SHARES, SLOTS, WORKERS, number, whole},
+    args::{HORIZONS, SHARES, SLOTS, SPEEDUPS, WORKERS, number, whole},
     case::{self, Case, distinct},
+    source::Source,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +18,17 @@ pub enum Axis {
     Workers,
     Horizon,
     Noise,
+    Speedup,
 }
 
 impl Axis {
-    pub const ALL: [Self; 4] = [Self::Slots, Self::Workers, Self::Horizon, Self::Noise];
+    pub const ALL: [Self; 5] = [
+        Self::Slots,
+        Self::Workers,
+        Self::Horizon,
+        Self::Noise,
+        Self::Speedup,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -28,6 +36,7 @@ impl Axis {
             Self::Workers => "workers",
             Self::Horizon => "horizon",
             Self::Noise => "noise",
+            Self::Speedup => "speedup",
         }
     }
 
@@ -37,6 +46,7 @@ impl Axis {
             Self::Workers => whole(WORKERS)(text).map(|value| value as f64),
             Self::Horizon => whole(HORIZONS)(text).map(|value| value as f64),
             Self::Noise => number(SHARES)(text),
+            Self::Speedup => number(SPEEDUPS)(text),
         };
         value.map_err(|rule| format!("{text:?} is no value for {}: {rule}", self.name()))
     }
@@ -45,7 +55,7 @@ impl Axis {
 /// An axis, and values on it from the least up.
 #[derive(Clone, Debug)]
 pub struct Sweep {
-    axis: Axis,
+    pub axis: Axis,
     values: Vec<f64>,
 }
 
@@ -53,7 +63,8 @@ impl FromStr for Sweep {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let usage = "write slots, workers, horizon or noise, and then its values: slots=8,16,32";
+        let usage =
+            "write slots, workers, horizon, noise or speedup, and then its values: slots=8,16,32";
         let (name, values) = text.split_once('=').ok_or(usage)?;
         let axis = (Axis::ALL
             .into_iter()
@@ -70,7 +81,7 @@ impl FromStr for Sweep {
 }
 
 /// `usual` at each value of each sweep, with all else as the flags have it.
-pub fn cases(args: &Args, usual: &[Case]) -> Result<Vec<Case>> {
+pub fn cases(args: &Args, source: &Source, usual: &[Case]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for (at, &Sweep { axis, ref values }) in args.sweep.iter().enumerate() {
         let is_new = args.sweep[..at].iter().all(|earlier| earlier.axis != axis);
@@ -82,18 +93,20 @@ pub fn cases(args: &Args, usual: &[Case]) -> Result<Vec<Case>> {
         for &value in values {
             let moved = usual
                 .iter()
-                .map(|case| moved(args, case.clone(), axis, value));
+                .map(|case| moved(args, source, case.clone(), axis, value));
             cases.extend(distinct(moved.collect::<Result<Vec<_>>>()?, Case::label));
         }
     }
     Ok(cases)
 }
 
-fn moved(args: &Args, mut case: Case, axis: Axis, value: f64) -> Result<Case> {
+fn moved(args: &Args, source: &Source, mut case: Case, axis: Axis, value: f64) -> Result<Case> {
+    let model = |workers, slots| case::model(args, source, workers, slots);
     match axis {
-        Axis::Slots => case.model = case::model(args, case.model.speeds.len(), value as usize)?,
-        Axis::Workers => case.model = case::model(args, value as usize, case.model.slots)?,
+        Axis::Slots => case.model = model(case.model.speeds.len(), value as usize)?,
+        Axis::Workers => case.model = model(value as usize, case.model.slots)?,
         Axis::Horizon => case.settings.horizon.steps = value as usize,
+        Axis::Speedup => case.speedup = value,
         Axis::Noise => {
             case.model.noise = Noise {
                 lower: value,

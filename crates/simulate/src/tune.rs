@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::{
     Args,
     case::{self, Case, Outcome, distinct},
-    metrics::{IMBALANCE, MAKESPAN, RUN, WHOLE, WINDOW, WORST_WAIT},
+    metrics::{IMBALANCE, MAKESPAN, P99_LATENCY, RUN, TIMING, WHOLE, WINDOW, WORST_WAIT},
     source::Source,
     table::{Table, columns},
 };
@@ -13,7 +13,7 @@ use crate::{
 const DISCOUNTS: [f64; 5] = [0.3, 0.5, 0.7, 0.86, 0.95];
 const PENALTIES: [f64; 6] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
 
-const HEADER: [&str; 9] = [
+const HEADER: [&str; 8] = [
     "Requests",
     "Policy",
     "Settings",
@@ -22,7 +22,6 @@ const HEADER: [&str; 9] = [
     "Imbalance",
     "Whole run",
     "Makespan s",
-    "Worst wait",
 ];
 
 /// The case as it is, and then at every point of the grid.
@@ -50,7 +49,7 @@ pub fn run(args: &Args, source: Source) -> Result<Table> {
         );
     }
     let [tuning, held_out] = source.hold_out(args)?;
-    let mut given = case::all(args)?;
+    let mut given = case::all(args, &tuning)?;
     given.retain(|case| case.kind.has_settings);
     let tried = case::run(&Vec::from_iter(given.iter().flat_map(grid)), &tuning)?;
 
@@ -78,6 +77,7 @@ pub fn run(args: &Args, source: Source) -> Result<Table> {
             let mut row = outcome.row(source);
             row.set("set", set);
             row.set("settings", settings);
+            outcome.case.set_constants(&mut row);
             rows.push(row);
             lines.push(vec![
                 set.into(),
@@ -88,17 +88,25 @@ pub fn run(args: &Args, source: Source) -> Result<Table> {
                 outcome.text(WINDOW, &IMBALANCE),
                 outcome.text(WHOLE, &IMBALANCE),
                 outcome.text(RUN, &MAKESPAN),
-                outcome.text(RUN, &WORST_WAIT),
+                match source.is_recording() {
+                    true => outcome.text(TIMING, &P99_LATENCY),
+                    false => outcome.text(RUN, &WORST_WAIT),
+                },
             ]);
         }
     }
+    let mut header = HEADER.to_vec();
+    header.push(match tuning.is_recording() {
+        true => P99_LATENCY.heading,
+        false => WORST_WAIT.heading,
+    });
     let text = format!(
         "{}, {} settings tried\nTuning:   {}\nHeld out: {}\n\n{}",
         given[0].describe(),
         tried.len(),
         tuning.describe(),
         held_out.describe(),
-        columns(&HEADER, 3, lines.into_iter()),
+        columns(&header, 3, lines.into_iter()),
     );
     Ok(Table { rows, text })
 }

@@ -9,6 +9,12 @@ const MAX_POINTS: usize = 400;
 /// Of more workers, so many are kept, evenly spaced.
 pub const MAX_WORKERS: usize = 16;
 
+/// The workers that get a line, of `all`.
+pub fn shown(all: usize) -> impl Iterator<Item = usize> {
+    let kept = all.min(MAX_WORKERS);
+    (0..kept).map(move |at| at * (all - 1) / (kept - 1).max(1))
+}
+
 /// Sums over runs of steps. When there are too many, neighbours merge.
 pub struct History {
     /// Each is: steps, clock, watts, and then each worker's time.
@@ -25,8 +31,7 @@ impl History {
     }
 
     pub fn add(&mut self, step: &Step) {
-        let (all, kept) = (step.workers.len(), step.workers.len().min(MAX_WORKERS));
-        let times = (0..kept).map(|at| step.workers[at * (all - 1) / (kept - 1).max(1)].time());
+        let times = shown(step.workers.len()).map(|at| step.workers[at].time());
         let values = Vec::from_iter([1.0, step.end_seconds, step.watts].into_iter().chain(times));
         match self.buckets.last_mut() {
             Some(last) if last[0] < self.steps_per_bucket => *last = sum(last, &values),

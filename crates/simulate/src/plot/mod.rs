@@ -1,14 +1,18 @@
 //! The page of plots. It needs no script and no other file.
 
 mod history;
+mod scale;
 mod svg;
+mod timeline;
 
 use anyhow::Result;
+use sheaf_balance::Step;
 
 use crate::{
     case::{Outcome, distinct},
     metrics::{
-        ENERGY, IMBALANCE, MAKESPAN, Metric, Part, RUN, THROUGHPUT, WHOLE, WINDOW, WORST_WAIT,
+        ENERGY, IMBALANCE, LATENCY, MAKESPAN, Metric, P99_LATENCY, P99_WAIT, Part, RUN, THROUGHPUT,
+        TIMING, WHOLE, WINDOW, WORST_WAIT,
     },
     parallel,
     source::Source,
@@ -16,6 +20,7 @@ use crate::{
 };
 use history::{History, MAX_WORKERS};
 use svg::{Line, escape};
+use timeline::Timeline;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -44,7 +49,7 @@ pub fn page(outcomes: &[Outcome], swept: &[Outcome], source: &Source) -> Result<
     page += &section(
         "The policies side by side",
         spread,
-        &charts(&Vec::from_iter(outcomes)),
+        &charts(&Vec::from_iter(outcomes), source),
     );
     for axis in Axis::ALL {
         let on_axis = |outcome: &&Outcome| outcome.case.point.is_some_and(|point| point.0 == axis);
@@ -53,7 +58,7 @@ pub fn page(outcomes: &[Outcome], swept: &[Outcome], source: &Source) -> Result<
             page += &section(
                 &format!("Sweep of {}", axis.name()),
                 spread,
-                &charts(&sweep),
+                &charts(&sweep, source),
             );
         }
     }
@@ -64,7 +69,18 @@ fn section(title: &str, note: &str, charts: &str) -> String {
     format!("<h2>{title}</h2>\n<p>{note}</p>\n<div>\n{charts}</div>\n")
 }
 
-fn charts(outcomes: &[&Outcome]) -> String {
+fn charts(outcomes: &[&Outcome], source: &Source) -> String {
+    if source.is_recording() {
+        return [
+            chart(outcomes, "Mean latency in seconds", TIMING, &LATENCY),
+            chart(outcomes, "p99 latency in seconds", TIMING, &P99_LATENCY),
+            chart(outcomes, "p99 wait in seconds", TIMING, &P99_WAIT),
+            chart(outcomes, "Imbalance, whole run", WHOLE, &IMBALANCE),
+            chart(outcomes, "Batches a second", WHOLE, &THROUGHPUT),
+            chart(outcomes, "Energy in joules", WHOLE, &ENERGY),
+        ]
+        .concat();
+    }
     [
         chart(
             outcomes,
@@ -119,14 +135,32 @@ fn chart<T>(outcomes: &[&Outcome], title: &str, part: Part<T>, metric: &Metric<T
     )
 }
 
-/// Runs each case's first repeat again, to watch it.
-fn over_time(outcomes: &[Outcome], source: &Source) -> Result<String> {
-    let histories = parallel::repeat(outcomes, 1, |Outcome { case, .. }, repeat| {
+/// Runs a case's first repeat again, for a line of its power and one for each worker.
+fn watch(
+    Outcome { case, runs }: &Outcome,
+    source: &Source,
+    tick: &mut dyn FnMut(&Step),
+) -> Result<(Line, Vec<Line>)> {
+    let mut run = |add: &mut dyn FnMut(&Step)| {
+        case.watch(source, 0, &mut *case.policy(), &mut |step| {
+            tick(step);
+            add(step);
+        })
+    };
+    if source.is_recording() {
+        let mut timeline = Timeline::new(&case.model, runs[0].report.makespan_seconds);
+        run(&mut |step| timeline.add(step))?;
+        Ok((timeline.power(case.label()), timeline.loads()))
+    } else {
         let mut history = History::new();
-        case.watch(source, repeat, &mut *case.policy(), &mut |step| {
-            history.add(step)
-        })?;
+        run(&mut |step| history.add(step))?;
         Ok((history.power(case.label()), history.loads()))
+    }
+}
+
+fn over_time(outcomes: &[Outcome], source: &Source) -> Result<String> {
+    let histories = parallel::repeat(outcomes, 1, source.count(), |outcome, _, tick| {
+        watch(outcome, source, tick)
     })?;
     let (power, loads): (Vec<Line>, Vec<Vec<Line>>) = histories.into_iter().flatten().unzip();
 
@@ -140,8 +174,18 @@ fn over_time(outcomes: &[Outcome], source: &Source) -> Result<String> {
         ..=MAX_WORKERS => "each worker".into(),
         all => format!("{MAX_WORKERS} of the {all} workers"),
     };
-    let means = "The first run. In a long one, a point is the mean of several steps.";
-    let note = format!("A line for {shown}: its load divided by its speed. {means}");
+    let (load, means) = if source.is_recording() {
+        (
+            "the share of the time that it is busy",
+            "The first run. A point is a mean over time, idle gaps included.",
+        )
+    } else {
+        (
+            "its load divided by its speed",
+            "The first run. In a long one, a point is the mean of several steps.",
+        )
+    };
+    let note = format!("A line for {shown}: {load}. {means}");
     let power = svg::lines("Watts, all workers", "seconds", &power, &[]);
     Ok(section(
         "Load by worker over time",

@@ -1,5 +1,6 @@
 //! Line and bar charts, each an SVG document of its own.
 
+use super::scale::Scale;
 use crate::metrics::Spread;
 
 const WIDTH: f64 = 520.0;
@@ -20,6 +21,12 @@ fn colour(series: usize) -> &'static str {
     COLOURS[series % COLOURS.len()]
 }
 
+/// How a line is drawn. Once the colours run out, it is dashed.
+fn stroke(series: usize) -> String {
+    let dashes = ["none", "7 3", "2 2"][series / COLOURS.len() % 3];
+    format!(r#"stroke="{}" stroke-dasharray="{dashes}""#, colour(series))
+}
+
 fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
     format!(
         r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{}</text>"#,
@@ -36,56 +43,6 @@ fn document(title: &str, height: f64, body: &str) -> String {
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" role="img" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12"><title>{title}</title><text x="8" y="18" font-size="14" font-weight="bold">{title}</text>{body}</svg>"#
     ) + "\n"
-}
-
-/// An axis that begins and ends on round numbers.
-struct Scale {
-    first: f64,
-    tick: f64,
-    ticks: u32,
-}
-
-impl Scale {
-    fn covering(values: impl Iterator<Item = f64>) -> Self {
-        let widen = |(low, high): (f64, f64), value: f64| (low.min(value), high.max(value));
-        let (low, high) = values.fold((f64::MAX, 0.0), widen);
-        let (low, high) = if high - low > 1e-6 * high {
-            (low.max(0.0), high)
-        } else {
-            (0.0, high.max(1.0))
-        };
-        let rough = (high - low) / 6.0;
-        let power = 10f64.powf(rough.log10().floor());
-        let tick = power
-            * [1.0, 2.0, 5.0]
-                .into_iter()
-                .find(|n| n * power >= rough)
-                .unwrap_or(10.0);
-        let first = (low / tick).floor() * tick;
-        Self {
-            first,
-            tick,
-            ticks: ((high - first) / tick - 1e-9).ceil() as u32,
-        }
-    }
-
-    /// Where `value` lies, on an axis that is drawn `from` one place `to` another.
-    fn place(&self, value: f64, from: f64, to: f64) -> f64 {
-        from + (to - from) * ((value - self.first) / self.tick / f64::from(self.ticks)).max(0.0)
-    }
-
-    fn marks(&self) -> impl Iterator<Item = (f64, String)> {
-        let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
-        let (unit, suffix) = units
-            .into_iter()
-            .find(|(unit, _)| self.tick >= *unit)
-            .unwrap_or((1.0, ""));
-        let decimals = (-(self.tick / unit).log10()).ceil().max(0.0) as usize;
-        (0..=self.ticks).map(move |at| match self.first + f64::from(at) * self.tick {
-            0.0 => (0.0, "0".into()),
-            value => (value, format!("{:.decimals$}{suffix}", value / unit)),
-        })
-    }
 }
 
 /// A line. One with no name is not in the legend.
@@ -106,11 +63,12 @@ pub fn lines(title: &str, axis: &str, lines: &[Line], corners: &[(f64, f64)]) ->
             .map(|point| point.0)
             .chain(corners.iter().map(|corner| corner.0)),
     );
-    let ys = Scale::covering(
-        points()
-            .flat_map(|point| ends(&point.1))
-            .chain(corners.iter().map(|corner| corner.1)),
-    );
+    let reach = || points().flat_map(|point| ends(&point.1));
+    let may_be_log = corners.is_empty() && points().all(|point| point.1.mean > 0.0);
+    let log = Scale::logarithmic(reach()).filter(|_| may_be_log);
+    let title = format!("{title}{}", if log.is_some() { " (log)" } else { "" });
+    let ys = log
+        .unwrap_or_else(|| Scale::covering(reach().chain(corners.iter().map(|corner| corner.1))));
     let (to_x, to_y) = (|x| xs.place(x, left, RIGHT), |y| ys.place(y, bottom, TOP));
 
     let mut body = text((left + RIGHT) / 2.0, bottom + 32.0, "middle", axis);
@@ -130,8 +88,9 @@ pub fn lines(title: &str, axis: &str, lines: &[Line], corners: &[(f64, f64)]) ->
             .iter()
             .map(|(x, y)| format!("{:.1},{:.1} ", to_x(*x), to_y(y.mean)));
         body += &format!(
-            r#"<polyline points="{}" fill="none" stroke="{colour}" stroke-width="{}"/>"#,
+            r#"<polyline points="{}" fill="none" {} stroke-width="{}"/>"#,
             String::from_iter(places),
+            stroke(series),
             if is_sparse { 2 } else { 1 },
         );
         for (x, y) in line.points.iter().filter(|_| is_sparse) {
@@ -143,14 +102,18 @@ pub fn lines(title: &str, axis: &str, lines: &[Line], corners: &[(f64, f64)]) ->
             );
         }
         if !line.name.is_empty() {
-            let x = left + 112.0 * (series % 4) as f64;
+            let x = 24.0 + 122.0 * (series % 4) as f64;
             let y = bottom + 42.0 + 17.0 * (series / 4) as f64;
-            body += &format!(r#"<rect x="{x}" y="{y}" width="10" height="10" fill="{colour}"/>"#);
-            body += &text(x + 14.0, y + 9.0, "start", &line.name);
+            body += &format!(
+                r#"<path d="M{x} {}h17" {} stroke-width="3"/>"#,
+                y + 5.0,
+                stroke(series)
+            );
+            body += &text(x + 21.0, y + 9.0, "start", &line.name);
             height = y + 18.0;
         }
     }
-    document(title, height, &body)
+    document(&title, height, &body)
 }
 
 /// A bar from 0 for each name, with its value and deviation.

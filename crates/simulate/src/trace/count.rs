@@ -1,4 +1,4 @@
-//! A count of tokens, as people and spreadsheets write it.
+//! Counts and times, as people and spreadsheets write them.
 
 use anyhow::{Result, bail};
 
@@ -11,22 +11,40 @@ pub fn parse(name: &str, text: &str, with_english_commas: bool) -> Result<u64> {
     if let Ok(count) = text.parse() {
         return Ok(count);
     }
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let is_space = |c: char| c.is_whitespace() || "'’".contains(c);
-    let plain = if is_grouped(whole, |c| is_space(c) || c == ',' && with_english_commas) {
-        format!(
-            "{}.{fraction}",
-            whole.replace(|c: char| !c.is_ascii_digit(), "")
-        )
-    } else if is_grouped(text, |c| c == '.' || c == ',') {
+    if !with_english_commas && is_grouped(text, |c| c == ',') || is_grouped(text, |c| c == '.') {
         bail!(
             "{name} is {text:?}, which may hold thousands or a fraction: write it in digits alone"
         );
+    }
+    of_number(name, decimal(name, text, with_english_commas)?)
+}
+
+/// Reads `1.5`, `1,5`, `1.5e-3` and `1 434.5`. A point is always a decimal mark.
+pub fn seconds(name: &str, text: &str, with_english_commas: bool) -> Result<f64> {
+    let text = text.trim();
+    if with_english_commas && is_grouped(text, |c| c == ',') {
+        bail!("{name} is {text:?}, which may hold thousands or a fraction: write it with a point");
+    }
+    let seconds = decimal(name, text, with_english_commas)?;
+    if !(0.0..f64::INFINITY).contains(&seconds) {
+        bail!("{name} is {seconds}, but it must be a time, 0 or more");
+    }
+    Ok(seconds)
+}
+
+fn decimal(name: &str, text: &str, with_english_commas: bool) -> Result<f64> {
+    let is_space = |c: char| c.is_whitespace() || "'’".contains(c);
+    let is_mark = |c: char| is_space(c) || c == ',' && with_english_commas;
+    let (whole, fraction) = (text.split_once('.'))
+        .or_else(|| text.split_once(',').filter(|_| !with_english_commas))
+        .unwrap_or((text, "0"));
+    let plain = if is_grouped(whole, is_mark) {
+        format!("{}.{fraction}", whole.replace(is_mark, ""))
     } else {
         text.replacen(',', ".", 1)
     };
     match plain.parse() {
-        Ok(number) => of_number(name, number),
+        Ok(number) => Ok(number),
         Err(_) if text.is_empty() => bail!("{name} is empty"),
         Err(_) => bail!(
             "{name} is {:?}, which is not a number",

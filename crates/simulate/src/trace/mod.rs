@@ -3,10 +3,11 @@
 mod count;
 mod delimited;
 mod json;
+mod recording;
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
@@ -15,25 +16,23 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use sheaf_balance::Request;
 
+use delimited::Sheet;
+pub use recording::Recording;
+
 /// The most requests in a run.
 pub const MAX_REQUESTS: usize = 10_000_000;
 /// The text of a file is held whole.
 const MAX_TEXT_BYTES: u64 = 2 << 30;
 
-/// A field of a request: the names that it goes by, the preferred first, and its limit.
-struct Field {
-    names: [&'static str; 3],
-    most: u64,
-}
+const STDIN: &str = "-";
+const MAX_INPUT_TOKENS: u64 = 100_000_000;
+const MAX_OUTPUT_TOKENS: u64 = 1_000_000;
 
-const SIZE: Field = Field {
-    names: ["input_tokens", "input_length", "Request tokens"],
-    most: 100_000_000,
-};
-const STEPS: Field = Field {
-    names: ["output_tokens", "output_length", "Response tokens"],
-    most: 1_000_000,
-};
+/// A field of a request: the names that it goes by, the preferred first.
+struct Field(&'static [&'static str]);
+
+const SIZE: Field = Field(&["input_tokens", "input_length", "Request tokens"]);
+const STEPS: Field = Field(&["output_tokens", "output_length", "Response tokens"]);
 
 impl Field {
     /// The places among `names` of the most preferred name that is there. Only letters count.
@@ -46,17 +45,15 @@ impl Field {
                 (names.clone().enumerate()).filter(|(_, name)| letters(name).eq(letters(known)));
             Vec::from_iter(found.map(|(at, _)| at))
         };
-        (self
-            .names
-            .iter()
-            .map(places)
-            .find(|places| !places.is_empty()))
-        .unwrap_or_default()
+        (self.0.iter().map(places).find(|places| !places.is_empty())).unwrap_or_default()
     }
 
     fn listed(&self) -> String {
-        let [first, second, third] = self.names;
-        format!("{first:?}, {second:?} or {third:?}")
+        let names = Vec::from_iter(self.0.iter().map(|name| format!("{name:?}")));
+        match names.split_last() {
+            Some((last, others @ [_, ..])) => format!("{} or {last}", others.join(", ")),
+            _ => names.concat(),
+        }
     }
 }
 
@@ -67,6 +64,8 @@ pub struct Trace {
     pub requests: Vec<Request>,
     /// How many had no output, as failed requests do, and the line of the first.
     pub skipped: Option<(usize, u64)>,
+    /// When the requests arrived, if a worker recorded them.
+    pub recording: Option<Recording>,
     limit: Option<usize>,
 }
 
@@ -77,32 +76,46 @@ impl Trace {
 
     fn push(&mut self, size: u64, steps: u64, line: impl FnOnce() -> u64) -> Result<()> {
         ensure!(
-            size <= SIZE.most,
-            "the input has {size} tokens, and the most is {}",
-            SIZE.most
+            size <= MAX_INPUT_TOKENS,
+            "the input has {size} tokens, and the most is {MAX_INPUT_TOKENS}"
         );
         ensure!(
-            steps <= STEPS.most,
-            "the output has {steps} tokens, and the most is {}",
-            STEPS.most
+            steps <= MAX_OUTPUT_TOKENS,
+            "the output has {steps} tokens, and the most is {MAX_OUTPUT_TOKENS}"
         );
         if steps == 0 {
             self.skipped.get_or_insert_with(|| (0, line())).0 += 1;
-        } else if self.requests.len() == MAX_REQUESTS {
-            bail!("there are more than {MAX_REQUESTS} requests: take the first with --requests");
-        } else {
-            self.requests.push(Request { size, steps });
+            return Ok(());
         }
+        self.keep(Request { size, steps })
+    }
+
+    fn keep(&mut self, request: Request) -> Result<()> {
+        ensure!(
+            self.requests.len() < MAX_REQUESTS,
+            "there are more than {MAX_REQUESTS} requests: take the first with --requests"
+        );
+        self.requests.push(request);
         Ok(())
     }
 }
 
-/// The first `limit` requests of a file, or all of them.
+/// The first `limit` requests of a file, or all of them. The file `-` is standard input.
 pub fn read(path: &Path, limit: Option<usize>) -> Result<Trace> {
-    let trace = File::open(path)
-        .map_err(Into::into)
-        .and_then(|file| parse(file, limit));
-    trace.with_context(|| path.display().to_string())
+    let trace = if path == Path::new(STDIN) {
+        parse(io::stdin(), limit)
+    } else {
+        (File::open(path).map_err(Into::into)).and_then(|file| parse(file, limit))
+    };
+    trace.with_context(|| name(path))
+}
+
+/// What reports and errors call a file.
+pub(crate) fn name(path: &Path) -> String {
+    if path == Path::new(STDIN) {
+        return "standard input".into();
+    }
+    path.display().to_string()
 }
 
 /// [`read`], for bytes from anywhere.
@@ -124,11 +137,12 @@ pub fn parse(bytes: impl Read, limit: Option<usize>) -> Result<Trace> {
     let mut trace = Trace {
         requests: Vec::new(),
         skipped: None,
+        recording: None,
         limit,
     };
     match text.trim_start().chars().next() {
         Some('{' | '[') => json::read(&text, &mut trace)?,
-        Some(_) => delimited::read(&text, &mut trace)?,
+        Some(_) => read_csv(&text, &mut trace)?,
         None => bail!("it is empty"),
     }
     ensure!(
@@ -136,6 +150,26 @@ pub fn parse(bytes: impl Read, limit: Option<usize>) -> Result<Trace> {
         "it has no request with any output"
     );
     Ok(trace)
+}
+
+fn read_csv(text: &str, trace: &mut Trace) -> Result<()> {
+    if let Some((sheet, [size, steps])) = Sheet::with(text, [&SIZE, &STEPS])? {
+        return sheet.read(trace, |row, trace| {
+            trace.push(row.count(size)?, row.count(steps)?, || row.line())
+        });
+    }
+    if let Some((sheet, columns)) = Sheet::with(text, recording::FIELDS)? {
+        return recording::read(sheet, columns, trace);
+    }
+    let first = text.trim_start().lines().take(1).flat_map(str::chars);
+    let [arrival, scan] = recording::FIELDS.map(Field::listed);
+    bail!(
+        "it is not JSON, and no CSV header has both a column {} and a column {}, \
+         or a worker's {arrival} and {scan}; it begins {:?}",
+        SIZE.listed(),
+        STEPS.listed(),
+        String::from_iter(first.take(80))
+    )
 }
 
 /// The line of `text` on which the byte at `offset` lies.

@@ -115,31 +115,61 @@ fn text_csv_and_steps_agree_with_json() {
 }
 
 #[test]
-fn the_page_has_every_plot_and_escapes_a_files_name() {
+fn a_report_names_the_whole_cluster() {
+    let flags = "--policy jsq --requests 20 --workers 7 --speeds 1,1,0.5 --age-limit 9 --noise 0.1";
+    let row = &json(&format!("{flags} --load-seconds 0.25"))[0];
+    assert_eq!(row["speeds"], "1,1,0.5");
+    assert_eq!(number(row, "loadSeconds"), 0.25);
+    let cluster = "7 workers x 16 slots, speeds 1,1,0.5, noise -0.1 to +0.1, age limit 9, ";
+    for study in ["", "--sweep horizon=1"] {
+        let text = simulate(&format!("{flags} {study}")).unwrap();
+        assert!(text.contains(cluster), "{text}");
+    }
+}
+
+#[test]
+fn a_flag_that_no_policy_heeds_is_noted() {
+    for (flags, noted) in [
+        ("--policy jsq --horizon 5", Some("--horizon")),
+        ("--policy bf-io --sweep noise=0,0.5", Some("--sweep noise")),
+        ("--policy jsq --age-limit 1", Some("--age-limit")),
+        ("--policy jsq --age-limit 1 --slots 1", None),
+        ("--policy jsq,bf-io --horizon 5 --noise 0.5", None),
+        ("--policy bf-io --sweep horizon=0,5 --noise 0.5", None),
+    ] {
+        let text = simulate(&format!("--requests 20 {flags}")).unwrap();
+        let note = text.split_once("Note: ").map(|(_, note)| note);
+        let flag = note.and_then(|note| Some(note.split_once(" changed nothing")?.0));
+        assert_eq!(flag, noted, "{flags}");
+    }
+}
+
+#[test]
+fn too_few_requests_for_the_slots_are_noted() {
+    let text = |flags| simulate(&format!("--policy jsq --slots 1 {flags}")).unwrap();
+    assert!(!text("--requests 16").contains("Note"));
+    assert!(text("--requests 16 --sweep workers=8,9").contains("do not fill 9 slots twice"));
+    assert!(text("--requests 1 --workers 1").starts_with("1 worker x 1 slot, 1 request of"));
+}
+
+#[test]
+fn a_saved_file_is_replaced_only_by_a_command_that_gets_so_far() {
     let folder = tempfile::tempdir().unwrap();
-    let (trace, page) = (
-        folder.path().join("<b>.csv"),
-        folder.path().join("page.html"),
-    );
-    fs::rename(save(&folder, 300, 1), &trace).unwrap();
-    let flags = "--policy jsq,bf-io --workers 20 --slots 1 --sweep noise=0 --sweep slots=2,4";
-    simulate(&format!(
-        "{flags} --trace {} --html {}",
-        trace.display(),
-        page.display()
-    ))
-    .unwrap();
-    let page = fs::read_to_string(page).unwrap();
-    // Six side by side and for each sweep, the loads under each policy, and the power.
-    assert_eq!(page.matches("</svg>").count(), 3 * 6 + 2 + 1);
-    assert_eq!(page.matches("<polyline").count(), 2 * 6 * 2 + 2 * 16 + 2);
-    assert!(page.contains("&lt;b&gt;.csv") && !page.contains("NaN"));
+    let (path, old) = (folder.path().join("steps.csv"), "old\n".repeat(10_000));
+    fs::write(&path, &old).unwrap();
+    let flags = format!("--policy jsq --requests 1 --steps {}", path.display());
+    simulate(&format!("{flags} --html no/such/page.html")).unwrap_err();
+    assert_eq!(fs::read_to_string(&path).unwrap(), old);
+    simulate(&flags).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), 1 + 27);
 }
 
 #[test]
 fn mistakes_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let trace = save(&folder, 9, 1);
+    let sizeless = folder.path().join("sizeless.csv");
+    fs::write(&sizeless, "input_tokens,output_tokens\n0,1\n").unwrap();
     for (flags, cause) in [
         ("--policy bfio", "bf-io"),
         ("--workers 0", "a whole number from 1 to 4096"),
@@ -166,6 +196,10 @@ fn mistakes_are_named() {
         (
             "--gap --policy jsq --workers 99 --requests 99",
             "small enough to solve",
+        ),
+        (
+            &format!("--trace {} --step-seconds 0", sizeless.display()),
+            "took no time",
         ),
         (
             &format!("--trace {trace} --steps {trace}"),

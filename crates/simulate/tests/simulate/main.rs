@@ -1,6 +1,8 @@
 //! `sheaf simulate`, from its flags to its output.
 
 mod command;
+mod plots;
+mod recordings;
 mod studies;
 mod traces;
 

@@ -12,7 +12,7 @@ fn pairs(bytes: &[u8], limit: Option<usize>) -> Result<Vec<(u64, u64)>, String> 
         .collect())
 }
 
-const SAME: [&str; 9] = [
+const SAME: [&str; 10] = [
     r#"{"name": "x", "data": [{"input_length": 1434, "output_length": 27, "id": 0}, {"output_length": 3, "input_length": 0}]}"#,
     r#"[{"input_tokens": 1434.0, "output_tokens": "27"}, {"input_tokens": 0, "output_tokens": 3e0}]"#,
     "{\"input_tokens\":1434,\"output_tokens\":27,\"data\":\"x\"}\r\n\r\n{\"inputTokens\":0,\"outputTokens\":3}",
@@ -21,6 +21,7 @@ const SAME: [&str; 9] = [
     "\u{feff}My trace, June\r\n\r\nOutput Tokens; Input Tokens ;\r\n27,0;1\u{a0}434;\r\n;;\r\n3;0;\r\n",
     "text,input_tokens,output_tokens\r\"a,\rb\",\"1,434\",27.0\rc,0,3\r",
     "input_tokens\toutput_tokens\n1.434e3\t27\ninput_tokens\toutput_tokens\n0\t3\n",
+    "input_tokens;output_tokens;text\n1 434,0;27;5\" wide\n0;3;\"two\nlines\"\n",
     "input_length|output_length\n1'434|27\n0|3\n",
 ];
 
@@ -80,6 +81,10 @@ fn a_bad_row_is_named() {
             "line 4: input_tokens is \"2.000\", which may hold thousands",
         ),
         (csv("1,434,27"), "line 4: it has 3 cells"),
+        (
+            "input_tokens,output_tokens,text\n1,1,a\n2,2,\"b\n3,3,c\n".into(),
+            "line 3: it opens a quote that is never closed",
+        ),
         (csv("Total,2"), "line 4: it is a row of totals"),
         (csv("1,1000001"), "line 4: the output has 1000001 tokens"),
         (json("7"), "row 2, on line 4: it is not an object"),
