@@ -6,6 +6,8 @@ use sheaf_core::{Bitmap, Error, Metric, Result, memory::DeviceKind};
 
 use crate::{
     attention::{Attention, Partial},
+    dense::Product,
+    edges::{Aggregation, Total},
     graph::{HeldGraph, Links, Nodes},
     lists::{HeldLists, Lists},
 };
@@ -95,6 +97,21 @@ pub trait Device: Send + Sync {
     /// host's cores do the work.
     fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
         crate::Cpu::new().attend(attention)
+    }
+
+    /// Writes `product` to `out`, row after row. All are on the host, which by default does the work.
+    fn multiply(&self, product: &Product<'_>, out: &mut [f32]) -> Result<()> {
+        crate::Cpu::new().multiply(product, out)
+    }
+
+    /// Folds `aggregation` into `out` and, under a softmax, `totals`. The same holds of the host.
+    fn aggregate(
+        &self,
+        aggregation: &Aggregation<'_>,
+        out: &mut [f32],
+        totals: &mut [Total],
+    ) -> Result<()> {
+        crate::Cpu::new().aggregate(aggregation, out, totals)
     }
 }
 

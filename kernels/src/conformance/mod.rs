@@ -14,6 +14,8 @@
 pub mod attention;
 mod check;
 mod data;
+pub mod dense;
+pub mod edges;
 pub mod graph;
 pub mod lists;
 

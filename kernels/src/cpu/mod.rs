@@ -43,8 +43,9 @@ use self::{
 use crate::{
     Codes, Device, Rows, Shortlist,
     attention::{self, Attention, Partial},
-    cost,
+    cost, dense,
     device::SCAN_CANDIDATES,
+    edges::{self, Aggregation, Total},
     graph::{CpuGraph, HeldGraph, Links, Nodes},
     lists::{CpuLists, HeldLists, Lists},
     simd::{Level, with_simd},
@@ -130,6 +131,19 @@ impl Device for Cpu {
 
     fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
         attention::host::in_f32(self.level, attention)
+    }
+
+    fn multiply(&self, product: &dense::Product<'_>, out: &mut [f32]) -> Result<()> {
+        dense::multiply(self.level, product, out)
+    }
+
+    fn aggregate(
+        &self,
+        aggregation: &Aggregation<'_>,
+        out: &mut [f32],
+        totals: &mut [Total],
+    ) -> Result<()> {
+        edges::aggregate(self.level, aggregation, out, totals)
     }
 }
 

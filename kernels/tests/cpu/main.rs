@@ -5,6 +5,7 @@ mod checker;
 mod codes;
 mod distance;
 mod graph;
+mod layers;
 mod lists;
 mod matrix;
 mod nodes;
