@@ -6,6 +6,7 @@
 //! crate never asks which device it has.
 
 mod asked;
+mod attention;
 mod carve;
 mod collection;
 mod contents;
@@ -27,6 +28,7 @@ mod trials;
 mod turns;
 mod write;
 
+pub use attention::Attend;
 pub use collection::{Collection, Options, Stats};
 pub use search::Aim;
 pub use shards::Shards;

@@ -2,7 +2,10 @@
 //!
 //! The order makes the ids their own index, and makes a tie broken by row a tie broken by id.
 
-use std::{io::Write, sync::Arc};
+use std::{
+    io::Write,
+    sync::{Arc, OnceLock},
+};
 
 use sheaf_core::{Bitmap, Include, Point, PointId, Result};
 use sheaf_kernels::{Rows, normalize};
@@ -40,6 +43,8 @@ pub struct Table {
     shard_rows: ShardRows,
     /// The payload indexes of each block.
     shelves: Vec<Shelf>,
+    /// The length of each block's longest vector, once an attention has measured it.
+    longest: Vec<OnceLock<f64>>,
 }
 
 impl Table {
@@ -78,6 +83,7 @@ impl Table {
         })?;
         Ok(Self {
             shelves: ids.chunks(BLOCK_ROWS).map(|_| Shelf::default()).collect(),
+            longest: ids.chunks(BLOCK_ROWS).map(|_| OnceLock::new()).collect(),
             ids,
             dimensions,
             file,
@@ -136,6 +142,10 @@ impl Table {
             first_row: row - row % BLOCK_ROWS,
             shelf: &self.shelves[row / BLOCK_ROWS],
         }
+    }
+
+    pub fn longest_in_block(&self, row: usize) -> &OnceLock<f64> {
+        &self.longest[row / BLOCK_ROWS]
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = Block<'_>> {

@@ -1,6 +1,7 @@
 //! A collection against a brute-force model, on a device and a disk that misbehave.
 
 mod approximate;
+mod attention;
 mod concurrency;
 mod device;
 mod failures;
