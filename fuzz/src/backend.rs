@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use sheaf_api::{Backend, Census, CollectionInfo};
 use sheaf_core::{
-    AliasChange, Error, Facet, Filter, Group, Grouping, Include, Metric, Page, Point, PointId,
-    Query, Result, Schema, SchemaChange, ScoredPoint, Scroll, Snapshot, Term, Update, VectorSpec,
+    AliasChange, Attended, Attention, Error, Facet, Filter, Group, Grouping, Include, Metric, Page,
+    Point, PointId, Query, Result, Schema, SchemaChange, ScoredPoint, Scroll, Snapshot, Term,
+    Update, VectorSpec,
 };
 
 pub const SPEC: VectorSpec = VectorSpec {
@@ -87,6 +88,10 @@ impl Backend for Away {
 
     async fn query_groups(&self, _: &str, _: Query, _: Grouping) -> Result<Vec<Group>> {
         away()
+    }
+
+    async fn attend(&self, _: &str, attention: Attention) -> Result<Attended> {
+        attention.check(&SPEC, SPEC.dimensions).and_then(|_| away())
     }
 
     async fn create_snapshot(&self, _: Option<String>) -> Result<Snapshot> {

@@ -54,29 +54,39 @@ fn send(router: &Router, path: &str, content_type: &str, body: Vec<u8>) -> (Part
     })
 }
 
-/// Routes under a collection's points, each with a body that it takes.
-const ROUTES: [(&str, &str); 7] = [
+/// Routes under a collection, each with a body that it takes.
+const ROUTES: [(&str, &str); 8] = [
     (
-        "query",
+        "points/query",
         r#"{"query":[0.5,1],"limit":3,"with_payload":["a"],"filter":{"must":[{"key":"a","match":{"any":[1,2]}},{"has_id":[1]}]}}"#,
     ),
     (
-        "query/groups",
+        "points/query/groups",
         r#"{"query":{"recommend":{"positive":[1,[0.5,1]]}},"group_by":"a"}"#,
     ),
-    ("search", r#"{"vector":[0.5,1],"limit":3,"offset":1}"#),
     (
-        "scroll",
+        "points/search",
+        r#"{"vector":[0.5,1],"limit":3,"offset":1}"#,
+    ),
+    (
+        "points/scroll",
         r#"{"order_by":{"key":"a"},"filter":{"should":{"key":"a","range":{"gt":"2024-06-15"}}}}"#,
     ),
     (
-        "count",
+        "points/count",
         r#"{"filter":{"must_not":[{"nested":{"key":"a","filter":{"must":[{"key":"b","geo_radius":{"center":{"lon":1,"lat":2},"radius":3}}]}}}]}}"#,
     ),
-    ("payload", r#"{"payload":{"a":1},"points":[1],"key":"b"}"#),
     (
-        "batch",
+        "points/payload",
+        r#"{"payload":{"a":1},"points":[1],"key":"b"}"#,
+    ),
+    (
+        "points/batch",
         r#"{"operations":[{"upsert":{"points":[{"id":1,"vector":[0.5,1],"payload":{"a":1}}]}},{"delete":{"points":[2]}}]}"#,
+    ),
+    (
+        "attention",
+        r#"{"queries":[[0.5,1],[2,-1]],"heads":2,"scale":0.5,"values":"v","top":3,"filter":{"must":{"has_id":[1]}}}"#,
     ),
 ];
 
@@ -88,7 +98,7 @@ pub const REST: Target = Target {
             return false;
         };
         let (route, _) = ROUTES[usize::from(at) % ROUTES.len()];
-        let path = format!("/collections/c/points/{route}");
+        let path = format!("/collections/c/{route}");
         let (head, answer) = send(&ROUTERS.rest, &path, "application/json", body.into());
         let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap();
         assert_ne!(head.status, StatusCode::INTERNAL_SERVER_ERROR, "{answer}");

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use sheaf_api::{Backend, Census, CollectionInfo};
 use sheaf_core::{
-    AliasChange, Facet, Filter, Group, Grouping, Include, Page, Point, PointId, Query, Result,
-    Schema, SchemaChange, ScoredPoint, Scroll, Snapshot, Term, Update, VectorSpec,
+    AliasChange, Attended, Attention, Facet, Filter, Group, Grouping, Include, Page, Point,
+    PointId, Query, Result, Schema, SchemaChange, ScoredPoint, Scroll, Snapshot, Term, Update,
+    VectorSpec,
 };
 use sheaf_proto::v1::{DropCollection, operation::Kind};
 
@@ -143,6 +144,12 @@ impl Backend for Index {
     async fn query_groups(&self, name: &str, query: Query, by: Grouping) -> Result<Vec<Group>> {
         let groups = |listed| self.0.query_groups(listed, query.clone(), by.clone());
         self.read(name, groups).await
+    }
+
+    async fn attend(&self, name: &str, attention: Attention) -> Result<Attended> {
+        let attention = Arc::new(attention);
+        self.read(name, |listed| self.0.attend(listed, &attention))
+            .await
     }
 
     async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot> {

@@ -25,6 +25,8 @@ pub(crate) struct Metrics {
     pub scans: IntCounter,
     pub scan_seconds: Histogram,
     pub batch_queries: Histogram,
+    pub attended_points: IntCounter,
+    pub attention_seconds: Histogram,
     pub commit_seconds: Histogram,
     pub committed_bytes: IntCounter,
     pub forwarded_writes: IntCounter,
@@ -80,6 +82,16 @@ impl Metrics {
                 1.0,
                 2.0,
                 11,
+            )?,
+            attended_points: counter(opts(
+                "attended_points_total",
+                "This worker's points that were attended to, once for each query.",
+            ))?,
+            attention_seconds: histogram(
+                opts("attention_seconds", "Time of one attention on its rows."),
+                1e-4,
+                2.0,
+                20,
             )?,
             commit_seconds: histogram(
                 opts("commit_seconds", "Time to store one log entry."),

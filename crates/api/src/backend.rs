@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use sheaf_core::{
-    AliasChange, Facet, Filter, Group, Grouping, Include, KeyPath, Page, Point, PointId, Points,
-    Query, Result, Schema, SchemaChange, ScoredPoint, Scroll, Selection, Snapshot, Term, Update,
-    VectorSpec, Wiring,
+    AliasChange, Attended, Attention, Error, Facet, Filter, Group, Grouping, Include, KeyPath,
+    Page, Point, PointId, Points, Query, Result, Schema, SchemaChange, ScoredPoint, Scroll,
+    Selection, Snapshot, Term, Update, VectorSpec, Wiring,
 };
 
 /// What any worker knows of a collection.
@@ -104,6 +104,11 @@ pub trait Backend: Send + Sync + 'static {
 
     /// The groups of one query, in the order of their best points.
     async fn query_groups(&self, name: &str, query: Query, by: Grouping) -> Result<Vec<Group>>;
+
+    /// Attention over the collection's vectors. A backend that does not say how refuses it.
+    async fn attend(&self, _name: &str, _attention: Attention) -> Result<Attended> {
+        Err(Error::invalid("this backend does not support attention"))
+    }
 
     /// Takes a snapshot that holds every write acknowledged before the call.
     ///

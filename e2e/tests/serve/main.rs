@@ -3,6 +3,7 @@
 //! They need the program built and the tests' tools on the PATH, which `cargo xtask test` sees to:
 //! `cargo build --workspace && cargo xtask with cargo test -p sheaf-e2e --test serve`.
 
+mod attention;
 mod azurite;
 mod bench;
 mod crash;

@@ -78,7 +78,7 @@ fn grace(request: &PeerRequest) -> Option<Duration> {
     match request.call.as_ref()? {
         Call::Read(read) => match read.what {
             Some(What::Scan(_) | What::Train(_)) => None,
-            Some(What::Question(_)) => Some(QUESTION_GRACE),
+            Some(What::Question(_) | What::Attend(_)) => Some(QUESTION_GRACE),
             _ => Some(Duration::MAX),
         },
         Call::Write(_) | Call::Edit(_) | Call::CreateSnapshot(_) | Call::DeleteSnapshot(_) => {

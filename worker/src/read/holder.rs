@@ -29,7 +29,7 @@ const DROPPED: &str = "the collection has just been dropped";
 
 /// The rows that one read is about.
 pub(super) struct Held {
-    rows: Arc<Collection>,
+    pub rows: Arc<Collection>,
     schema: Arc<Schema>,
     /// Set if the rows are of more shards than were asked for.
     only: Option<Shards>,
@@ -94,6 +94,7 @@ impl Worker {
                     .await
             }
             What::Question(question) => self.take_question(&read, question).await,
+            What::Attend(attend) => self.take_attention(&read, &attend).await,
             What::Train(train) => {
                 let trained = self.train_as_asked(Some(&read), &train).await;
                 trained.map(|_| Reply::Trained(Empty {}))

@@ -8,10 +8,12 @@
 //! holders; `hits` is what the ring reduces. Any other read is a `question`, whose answers the asker
 //! merges. `route` picks who answers for each shard, `retry` picks again after a failure, and
 //! `holder` answers for one worker. A `training` reads a sample of every shard, and is routed alike.
+//! So is `attention`, whose sums the ring reduces.
 //!
 //! **What is returned.** `fetch` gets the winners' vectors and payloads, within the bounds of `size`,
 //! and `dress` makes sure that those versions still deserve their places.
 
+mod attention;
 mod batch;
 mod check;
 mod diverse;
@@ -35,6 +37,7 @@ mod tally;
 mod targets;
 mod training;
 
+pub(crate) use attention::AttentionRoom;
 pub(crate) use batch::{QUERY_LANES, QueryQueue};
 pub(crate) use holder::{ring_error, was_dropped};
 pub(crate) use size::AnswerMemory;

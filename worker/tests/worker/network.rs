@@ -24,6 +24,10 @@ pub enum Link {
     LateAnswers,
     /// The call to a training takes ten seconds on its way there.
     LateTraining,
+    /// The call to an attention takes five seconds on its way there.
+    LateAttention,
+    /// The call to an attention arrives as protobuf shows it to a release that lacks one.
+    LacksAttention,
     /// The call to a trial is cut off.
     LosesTrials,
     /// A trial is held, and then says that a query of each kind took so many microseconds.
@@ -73,6 +77,18 @@ impl Peers for Network {
                     && matches!(read.what, Some(What::Train(_)))
                 {
                     tokio::time::sleep(Duration::from_secs(10)).await;
+                }
+                Ok(worker.answer(request).await)
+            }
+            (Some(worker), Link::LateAttention | Link::LacksAttention) => {
+                let mut request = request;
+                if let Some(Call::Read(read)) = &mut request.call
+                    && matches!(read.what, Some(What::Attend(_)))
+                {
+                    match link {
+                        Link::LateAttention => tokio::time::sleep(Duration::from_secs(5)).await,
+                        _ => read.what = None,
+                    }
                 }
                 Ok(worker.answer(request).await)
             }

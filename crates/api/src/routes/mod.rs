@@ -1,5 +1,6 @@
 //! The routes. One table gives the router, what a key may do, and the OpenAPI document.
 
+mod attention;
 mod collections;
 mod points;
 mod query;

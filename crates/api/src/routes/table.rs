@@ -2,7 +2,7 @@
 
 use super::{
     Access::{Free, Open, Read, Write},
-    Route, collections, points, query, server, snapshots, updates,
+    Route, attention, collections, points, query, server, snapshots, updates,
 };
 use crate::wire::{
     point::UpdateVectors,
@@ -120,6 +120,10 @@ pub fn routes() -> Vec<Route> {
         Route::new(Read, "POST /collections/{name}/points/recommend/groups", query::groups::<RecommendGroupsRequest>,
             ["recommend_point_groups", "The older form of recommended groups", "Groups",
              r#"{"positive": [1], "group_by": "city", "group_size": 2}"#]),
+
+        Route::new(Read, "POST /collections/{name}/attention", attention::attend,
+            ["attend", "Attend to the collection's vectors", "Attended",
+             r#"{"queries": [[1, 1]], "scale": 0.5, "top": 100}"#]),
 
         Route::new(Write, "POST /snapshots", snapshots::create,
             ["create_full_snapshot", "Take a snapshot of all collections", "Snapshot",

@@ -30,6 +30,7 @@ macro_rules! schema {
 
 pub mod alias;
 pub mod answer;
+pub mod attention;
 pub mod budget;
 pub mod collection;
 mod field;

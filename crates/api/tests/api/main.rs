@@ -3,6 +3,7 @@
 //! Whether answers are right is tested on the real program, in `e2e`.
 
 mod answers;
+mod attention;
 mod collections;
 mod filters;
 mod graphs;

@@ -6,9 +6,9 @@ use std::{
 use async_trait::async_trait;
 use sheaf_api::{Backend, Census, CollectionInfo};
 use sheaf_core::{
-    AliasChange, Error, ErrorKind, Facet, Filter, Group, Grouping, Include, Metric, Number, Order,
-    Page, Point, PointId, Query, Ranking, Result, Schema, SchemaChange, ScoredPoint, Scroll,
-    Snapshot, Term, Update, VectorSpec, Wiring,
+    AliasChange, Attended, Attention, Error, ErrorKind, Facet, Filter, Group, Grouping, Include,
+    Metric, Number, Order, Page, Point, PointId, Query, Ranking, Result, Schema, SchemaChange,
+    ScoredPoint, Scroll, Snapshot, Term, Update, VectorSpec, Wiring,
 };
 
 #[derive(Debug, PartialEq)]
@@ -24,6 +24,7 @@ pub enum Call {
     Facet(Facet),
     Query(Vec<Query>),
     Groups(Query, Grouping),
+    Attend(Attention),
     CreateSnapshot(Option<String>),
     DeleteSnapshot,
 }
@@ -202,6 +203,14 @@ impl Backend for Recorder {
         };
         let groups = (0..).zip(self.hits(&query)).map(alone).collect();
         self.record(name, Call::Groups(query, by)).map(|()| groups)
+    }
+
+    async fn attend(&self, name: &str, attention: Attention) -> Result<Attended> {
+        let answer = Attended {
+            outputs: attention.queries.clone(),
+            log_sum_exp: vec![vec![1e90; attention.heads]; attention.queries.len()],
+        };
+        self.record(name, Call::Attend(attention)).map(|()| answer)
     }
 
     async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot> {

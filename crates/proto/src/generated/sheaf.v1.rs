@@ -1511,7 +1511,7 @@ pub mod peer_reply {
         Slot(u64),
         #[prost(message, tag = "4")]
         Room(super::Room),
-        /// A scan's hits went over the ring.
+        /// A scan's hits, or an attention's sums, went over the ring.
         #[prost(message, tag = "5")]
         Scanned(super::Empty),
         #[prost(message, tag = "6")]
@@ -1692,7 +1692,7 @@ pub struct Read {
     /// skip a condition that it does not know, where JSON refuses it. It is sent only from format 3 on.
     #[prost(bytes = "bytes", tag = "8")]
     pub filter: ::prost::bytes::Bytes,
-    #[prost(oneof = "read::What", tags = "4, 5, 6, 9, 10")]
+    #[prost(oneof = "read::What", tags = "4, 5, 6, 9, 10, 11")]
     pub what: ::core::option::Option<read::What>,
 }
 /// Nested message and enum types in `Read`.
@@ -1709,6 +1709,8 @@ pub mod read {
         Question(super::Question),
         #[prost(message, tag = "10")]
         Train(super::Train),
+        #[prost(message, tag = "11")]
+        Attend(super::Attend),
     }
 }
 /// A read whose answers, one from each holder, the asker merges.
@@ -1746,6 +1748,40 @@ pub struct Scan {
     /// The nodes that the walk of a graph keeps; absent for as many as the recall takes.
     #[prost(uint32, optional, tag = "9")]
     pub beam: ::core::option::Option<u32>,
+}
+/// Attend, and reduce the sums over `ring`. Its first five fields are as in `Scan`.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Attend {
+    #[prost(uint64, tag = "1")]
+    pub epoch: u64,
+    #[prost(fixed64, tag = "2")]
+    pub operation: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub ring: ::prost::alloc::vec::Vec<Member>,
+    #[prost(uint32, tag = "4")]
+    pub root: u32,
+    #[prost(string, tag = "5")]
+    pub topology: ::prost::alloc::string::String,
+    /// Little-endian f32, query after query.
+    #[prost(bytes = "bytes", tag = "6")]
+    pub queries: ::prost::bytes::Bytes,
+    #[prost(uint32, tag = "7")]
+    pub query_count: u32,
+    #[prost(uint32, tag = "8")]
+    pub heads: u32,
+    #[prost(float, tag = "9")]
+    pub scale: f32,
+    /// The number of the collection of the values; absent if the keys are the values.
+    #[prost(uint64, optional, tag = "10")]
+    pub values: ::core::option::Option<u64>,
+    #[prost(uint32, tag = "11")]
+    pub value_dimensions: u32,
+    /// 0 to attend to every point. Otherwise each query attends to its own hits, at most so many.
+    #[prost(uint32, tag = "12")]
+    pub top: u32,
+    /// Those hits, as the ring merges them.
+    #[prost(bytes = "bytes", tag = "13")]
+    pub nearest: ::prost::bytes::Bytes,
 }
 /// Train a model with the other members of `ring`, each from a sample of its rows.
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -1,5 +1,6 @@
 //! Every kind of read: against a naive model, while things change, and past its limits.
 
+mod attention;
 mod batches;
 mod changes;
 mod listing;
