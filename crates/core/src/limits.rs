@@ -16,6 +16,10 @@ pub const MAX_QUERIES: usize = 10_000;
 pub const MAX_RESULTS: usize = 1_000_000;
 /// Numbers in the queries of one attention, and in its outputs.
 pub const MAX_ATTENTION_NUMBERS: usize = 1 << 22;
+/// Bytes of a graph network's model file, which does not hold the weights.
+pub const MAX_MODEL_FILE_BYTES: usize = 256 << 10;
+/// Layers of a graph network.
+pub const MAX_LAYERS: usize = 1_024;
 /// Bytes of one request's body.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Bytes of vectors and payloads in one answer.
