@@ -1,6 +1,7 @@
 //! Distance kernels: scalar reference, SIMD and CUDA.
 
 pub mod attention;
+pub mod background;
 pub mod conformance;
 mod cost;
 mod cpu;

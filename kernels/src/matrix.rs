@@ -2,6 +2,7 @@
 
 use crate::{
     Rows,
+    background::give_way,
     simd::{Level, Simd, with_simd},
 };
 
@@ -69,6 +70,7 @@ impl Matrix {
                 panels - panels % LONE_PANELS,
             );
             for vector in (0..tiled).step_by(TILE_VECTORS) {
+                give_way();
                 for panel in 0..panels {
                     self.tile::<_, TILE_VECTORS, 1>(simd, vectors, vector, panel, &mut products);
                 }

@@ -6,7 +6,9 @@ use rayon::prelude::*;
 use sheaf_core::{Bitmap, Metric};
 
 use crate::{
-    Rows, Shortlist, cost, distance,
+    Rows, Shortlist,
+    background::give_way,
+    cost, distance,
     simd::{Level, Simd, prefetch, with_simd},
     spread::{MIN_TASK_BYTES, Work},
 };
@@ -129,6 +131,7 @@ impl Ranker<'_> {
 
     #[inline(always)]
     fn score_list(&self, simd: impl Simd, query: &[f32], rows: &[u32]) -> Best {
+        give_way();
         let mut best = Best::new(self.k);
         for (at, &row) in rows.iter().enumerate() {
             // The rows lie anywhere in memory.
@@ -153,6 +156,7 @@ impl Ranker<'_> {
         let mut rows = rows.map(|row| (row as u32, self.rows.row(row)));
         let (mut tile, mut next) = (Vec::new(), Vec::from_iter(rows.by_ref().take(tile_rows)));
         while !next.is_empty() {
+            give_way();
             std::mem::swap(&mut tile, &mut next);
             next.clear();
             next.extend(rows.by_ref().take(tile_rows));

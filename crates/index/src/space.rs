@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use sheaf_core::Metric;
-use sheaf_kernels::{Matrix, Mixer, Rows, distance, normalize};
+use sheaf_kernels::{Matrix, Mixer, Rows, background::give_way, distance, normalize};
 
 /// The dimensions of a space are a multiple of this.
 pub const DIMENSION_MULTIPLE: usize = 16;
@@ -97,6 +97,7 @@ impl Space {
             .zip(mapped.values.par_chunks_mut(TASK_VECTORS * dimensions))
             .zip(mapped.lost.par_chunks_mut(TASK_VECTORS));
         tasks.for_each(|((given, points), lost)| {
+            give_way();
             let values = &mut given.to_vec();
             values.chunks_mut(own).for_each(&first);
             self.turn(Rows { values, ..vectors }, points);

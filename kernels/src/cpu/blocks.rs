@@ -17,7 +17,9 @@ use sheaf_core::Result;
 
 use super::coding::{Coding, STEP_DIMENSIONS};
 use crate::{
-    Rows, pages,
+    Rows,
+    background::give_way,
+    pages,
     simd::{Level, with_simd},
 };
 
@@ -101,6 +103,7 @@ fn fill(coding: &Coding, rows: Rows<'_>, block_rows: usize, words: &mut [u32]) {
     let mut column = vec![0u32; steps + TERM_STRIPES];
     let block_words = column.len() * block_rows;
     for (at, row) in rows.iter().enumerate() {
+        give_way();
         let (codes, tail) = column.split_at_mut(steps);
         let terms = coding.row(row, &mut scratch, bytemuck::cast_slice_mut(codes));
         tail.copy_from_slice(

@@ -17,10 +17,16 @@ use super::{
     product::ROW_OFFSET,
     select::Selection,
 };
-use crate::simd::{Simd, prefetch, prefetch_past};
+use crate::{
+    background::give_way,
+    simd::{Simd, prefetch, prefetch_past},
+};
 
 /// Blocks between two looks at whether every query has given up.
 const BLOCKS_BETWEEN_LOOKS: usize = 64;
+
+/// Comparisons of a query with a stripe that take some microseconds.
+const STEPS_BETWEEN_PAUSES: usize = 1 << 11;
 
 /// How far ahead of the block in hand the next ones are fetched from memory.
 const PREFETCH_BYTES: usize = 2 << 10;
@@ -66,11 +72,16 @@ impl Scan<'_> {
         let lone = Panel::<1>::take::<S>(&mut queries, steps, row_offset);
         let (for_many, rest) = selections.split_at_mut(many.len());
         let (for_few, for_lone) = rest.split_at_mut(few.len());
+        let compared = (for_many.len() + for_few.len() + for_lone.len()) * steps;
+        let blocks_between_pauses = (STEPS_BETWEEN_PAUSES / compared.max(1)).next_power_of_two();
 
         for at in self.range {
             let mut all = for_many.iter().chain(&*for_few).chain(&*for_lone);
             if at % BLOCKS_BETWEEN_LOOKS == 0 && all.all(Selection::gave_up) {
                 return;
+            }
+            if at & (blocks_between_pauses - 1) == 0 {
+                give_way();
             }
             let first_row = at * block_rows;
             let bits = self.allowed.words()[first_row / 64] >> (first_row % 64);

@@ -4,11 +4,15 @@
 //! of its distance, less its own bias.
 
 use super::{Nodes, dots::Dots};
-use crate::simd::{Level, with_simd};
+use crate::{
+    background::give_way,
+    simd::{Level, with_simd},
+};
 
 impl Nodes {
     /// The distinct `rows`, other than `own`, nearest to `own` first, each with its key.
     pub fn by_key(&self, own: u32, rows: &[u32]) -> Vec<(f32, u32)> {
+        give_way();
         let mut keyed = Vec::with_capacity(rows.len());
         rows.iter().for_each(|&row| self.prefetch(row));
         with_simd!(Level::best(), |simd| {
@@ -33,6 +37,7 @@ impl Nodes {
         (most, slack): (usize, f32),
         links: &mut Vec<u32>,
     ) {
+        give_way();
         let bias = |row: u32| self.terms()[row as usize].bias;
         with_simd!(Level::best(), |simd| {
             for (at, &(key, row)) in candidates.iter().enumerate() {

@@ -15,7 +15,10 @@ use sheaf_core::{Error, Result};
 use super::{
     HeldGraph, Links, MAX_DEGREE, NO_ROW, Nodes, Reached, Walk, Walker, beam::Beam, dots::Dots,
 };
-use crate::simd::{Level, prefetch, with_simd};
+use crate::{
+    background::give_way,
+    simd::{Level, prefetch, with_simd},
+};
 
 /// Walks that one thread takes at once, at least and at most.
 const TASK_WALKS: (usize, usize) = (4, 256);
@@ -64,6 +67,7 @@ impl CpuGraph {
         let (entries, mut order) = (self.links.entries(), Vec::from_iter(0..walkers.len()));
         if self.are_sorted(walkers) {
             let nearest = walkers.par_iter().map(|walker| {
+                give_way();
                 let mut best = (f32::INFINITY, 0);
                 with_simd!(self.level, |simd| {
                     simd.all_keys(&self.nodes, walker, entries, |row, key| {
@@ -88,6 +92,7 @@ impl CpuGraph {
         beam: &mut Beam,
         met: &mut Met,
     ) {
+        give_way();
         let (nodes, links) = (self.nodes.as_ref(), self.links.as_ref());
         simd.all_keys(nodes, walker, links.entries(), |row, key| {
             if row != walker.skip {

@@ -14,6 +14,7 @@ use super::{
     sums::{Lookup, PREFETCH_BYTES, byte_sums, float_sums, half_sums},
 };
 use crate::{
+    background::give_way,
     order::{key_of, sortable},
     simd::{Level, prefetch, prefetch_past, with_simd},
 };
@@ -22,6 +23,8 @@ use crate::{
 const TASK_QUERIES: usize = 1_024;
 /// The first lists of each query are scanned before any other, and give it a tight cutoff.
 const FIRST_PROBES: usize = 2;
+/// They take some microseconds.
+const VISITS_BETWEEN_PAUSES: usize = 8;
 
 /// Lists that count as held by a processor until they are dropped.
 pub(crate) struct CpuLists {
@@ -112,6 +115,9 @@ impl Task<'_> {
         let mut best = Vec::from_iter(queries.iter().map(start));
         let visits = visits(queries, outline.starts.len());
         for (at, &Visit { list, query, term }) in visits.iter().enumerate() {
+            if at % VISITS_BETWEEN_PAUSES == 0 {
+                give_way();
+            }
             // The hardware cannot foresee where the next list starts.
             if let Some(next) = visits.get(at + 1).filter(|next| next.list != list) {
                 let next = lists.block_range(outline.blocks_of(next.list));

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use sheaf_core::{Metric, Result, Wiring};
 use sheaf_kernels::{
     Rows,
+    background::give_way,
     graph::{Nodes, Terms, round},
 };
 
@@ -97,6 +98,7 @@ impl Coding {
                 .chunks(rows.dimensions)
                 .zip(points.values.chunks(bytes));
             for ((vector, point), (code, terms)) in pairs.zip(nodes) {
+                give_way();
                 let (step, squares) = round(point, code);
                 let square = step * step * squares as f32;
                 let (scale, square) = match self.metric {

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use sheaf_core::{Bitmap, Result, Wiring};
-use sheaf_kernels::graph::{Links, NO_ROW, Nodes};
+use sheaf_kernels::{
+    background::give_way,
+    graph::{Links, NO_ROW, Nodes},
+};
 
 use super::wire::SLACK;
 use crate::{curve::Curve, part::Part, table::Table};
@@ -64,6 +67,7 @@ impl Heritage {
         let scratch = || (Vec::new(), Vec::new());
         let rows = (0..self.heirs.len() as u32).into_par_iter();
         rows.for_each_init(scratch, |(kept, beyond), old| {
+            give_way();
             let Some(new) = heir(old) else {
                 return;
             };

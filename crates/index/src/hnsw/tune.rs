@@ -6,7 +6,9 @@
 use rayon::prelude::*;
 use sheaf_core::Result;
 use sheaf_kernels::{
-    Device, Rows, distance,
+    Device, Rows,
+    background::give_way,
+    distance,
     graph::{MAX_BEAM, Walk},
 };
 
@@ -81,6 +83,7 @@ impl Graph {
             let beams = self.held.walk(&walkers, walk)?;
             for (&k, rungs) in trial.ks.iter().zip(&mut ladders).filter(|it| *it.0 <= beam) {
                 let finds = beams.par_iter().enumerate().map(|(at, reached)| {
+                    give_way();
                     // A real query among near twins has their node first in its beam.
                     let is_mixed = selves.get(at).is_some_and(|&own| self.twins.is_mixed(own));
                     let found = (u32::from(is_mixed)..beam as u32).zip(reached);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use sheaf_core::Bitmap;
-use sheaf_kernels::{Rows, graph::Nodes};
+use sheaf_kernels::{Rows, background::give_way, graph::Nodes};
 
 /// Two or more rows with one node.
 struct Group {
@@ -32,6 +32,7 @@ impl Twins {
     pub fn of(nodes: &Nodes, vectors: Rows<'_>) -> Self {
         let node = |row: u32| (nodes.terms()[row as usize].scale.to_bits(), nodes.code(row));
         let hashed = (0..nodes.rows() as u32).into_par_iter().map(|row| {
+            give_way();
             let (scale, code) = node(row);
             let mut hasher = crc32fast::Hasher::new_with_initial(scale);
             hasher.update(bytemuck::cast_slice(code));

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use sheaf_core::Result;
 use sheaf_kernels::{
     Device, Rows,
+    background::give_way,
     lists::{
         BLOCK_ENTRIES, Code, Entries, Found, HeldLists, ListQuery, Lists, Probe, Table,
         round_to_bytes,
@@ -86,6 +87,7 @@ impl Centroids {
         let points = points.values.par_chunks(self.dimensions);
         let tables: Vec<_> = points
             .with_min_len(TASK_POINTS)
+            .inspect(|_| give_way())
             .map(Table::of_bytes)
             .collect();
         let probes = &self.tiles;

@@ -15,7 +15,9 @@ use half::{f16, slice::HalfFloatSliceExt};
 use rayon::prelude::*;
 use sheaf_core::{Metric, Quantization, Result};
 use sheaf_kernels::{
-    Rows, distance,
+    Rows,
+    background::give_way,
+    distance,
     lists::{Code, Entries, Lists, Probe, round_to_bytes},
 };
 
@@ -66,6 +68,7 @@ impl Model {
                 TASK_ROWS,
                 || Coder::new(self),
                 |mut coder, at| {
+                    give_way();
                     let (row, (first, second)) = (first_row + at, homes[first_row + at]);
                     for list in [Some(first), second].into_iter().flatten() {
                         coder.add(row as u32, list, points.rows().row(at), points.lost[at]);

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use sheaf_core::{Metric, Quantization, Result, VectorSpec};
 use sheaf_kernels::{
     Device, Rows,
+    background::give_way,
     lists::{Code, Codebook, ListQuery, Probe, Table},
 };
 
@@ -114,6 +115,7 @@ impl Model {
         let nearest = centroids.nearest(points.rows(), lists)?;
         let pairs = points.values.par_chunks(points.dimensions).zip(nearest);
         let prepared = pairs.with_min_len(TASK_QUERIES).map(|(point, nearest)| {
+            give_way();
             let table = match (&self.codebook, self.code) {
                 (Some(codebook), _) => codebook.table(point),
                 (None, Code::Bytes) => Table::of_bytes(point).0,
