@@ -10,6 +10,7 @@
 
 mod engine;
 pub mod exact;
+pub mod live;
 mod metrics;
 mod model;
 mod outlook;

@@ -2,6 +2,7 @@
 
 mod engine;
 mod exact;
+mod live;
 mod policies;
 mod reference;
 mod replay;

@@ -1,0 +1,103 @@
+//! What has been measured. A batch's time on a worker is taken as the cost of its kind, times that
+//! worker's slowness.
+//!
+//! With two factors, what one kind of query shows of a worker holds for all others. Both are kept as
+//! logarithms, so a batch of a second teaches no more than one of a millisecond.
+
+use std::{f64::consts::LN_2, time::Duration};
+
+/// The weight of one batch in a worker's slowness, and in a kind's cost.
+const WEIGHTS: (f64, f64) = (1.0 / 8.0, 1.0 / 16.0);
+/// One batch counts as off by a factor of 4 at most, so that a hiccup moves no traffic.
+const MAX_SURPRISE: f64 = 2.0 * LN_2;
+/// What is known of a worker is replaced whole once it is this old.
+const FORGOTTEN: Duration = Duration::from_secs(2);
+/// Kinds that scatter by this much, as filters do, say half as much about a worker.
+const NOISY: f64 = 0.7;
+/// A batch is late once it has taken twice its time, and so many times its kind's scatter.
+const LATE_SCATTERS: f64 = 3.0;
+
+/// What batches of one kind take.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    ln_seconds: f64,
+    /// The mean distance of `ln_seconds` from what was seen.
+    scatter: f64,
+    pub used_at: Duration,
+}
+
+impl Cost {
+    /// `ln_seconds` is the first that was seen, less the workers' slowness.
+    pub fn new(ln_seconds: f64, now: Duration) -> Self {
+        Self {
+            ln_seconds,
+            scatter: 0.0,
+            used_at: now,
+        }
+    }
+
+    /// On a worker whose slowness is 1.
+    pub fn seconds(&self) -> f64 {
+        self.ln_seconds.exp()
+    }
+
+    /// How many times its predicted time a batch may take before it is late.
+    pub fn tolerance(&self) -> f64 {
+        (LATE_SCATTERS * self.scatter).max(LN_2).exp()
+    }
+
+    /// The logarithm of how many times longer than predicted `seconds` on `pace` is.
+    pub fn surprise(&self, pace: &Pace, seconds: f64) -> f64 {
+        seconds.ln() - self.ln_seconds - pace.ln_slowness
+    }
+
+    pub fn learn(&mut self, surprise: f64, now: Duration) {
+        let surprise = surprise.clamp(-MAX_SURPRISE, MAX_SURPRISE);
+        self.ln_seconds += WEIGHTS.1 * surprise;
+        self.scatter += WEIGHTS.1 * (surprise.abs() - self.scatter);
+        self.used_at = now;
+    }
+}
+
+/// What is known of one worker.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub ln_slowness: f64,
+    /// When it was last measured, or first heard of.
+    pub measured_at: Duration,
+    /// When a batch was last sent to it.
+    pub asked_at: Duration,
+    /// This asker's batches on it, and the sum of their costs in nanoseconds.
+    pub batches: u32,
+    pub load: u64,
+    /// The mean number of other askers' batches on it.
+    pub foreign_batches: f64,
+}
+
+impl Pace {
+    pub fn new(ln_slowness: f64, now: Duration) -> Self {
+        Self {
+            ln_slowness,
+            measured_at: now,
+            asked_at: now,
+            batches: 0,
+            load: 0,
+            foreign_batches: 0.0,
+        }
+    }
+
+    /// Takes in one batch of `cost`, and gives what is left of its `surprise` for the cost to explain.
+    pub fn learn(&mut self, cost: &Cost, surprise: f64, foreign: u32, now: Duration) -> f64 {
+        let age = now.saturating_sub(self.measured_at);
+        let staleness = age.div_duration_f64(FORGOTTEN).min(1.0);
+        let (weight, believed) = match staleness > WEIGHTS.0 {
+            true => (staleness, surprise),
+            false => (WEIGHTS.0, surprise.clamp(-MAX_SURPRISE, MAX_SURPRISE)),
+        };
+        let change = weight * believed / (1.0 + (cost.scatter / NOISY).powi(2));
+        self.ln_slowness += change;
+        self.foreign_batches += weight * (f64::from(foreign) - self.foreign_batches);
+        self.measured_at = now;
+        surprise - change
+    }
+}
