@@ -10,6 +10,7 @@ use crate::{
     Cloud, InvalidManifest, Source, Storage, Tls, VectorIndexSpec,
     check_pods::check_affinity,
     manifest::refuse,
+    routing::MAX_HEDGE_PERCENT,
     spec::{MAX_CAPACITY, MAX_STALE_SECONDS},
     storage::{MAX_RETENTION_SECONDS, MAX_URL_BYTES},
 };
@@ -28,6 +29,10 @@ impl VectorIndexSpec {
             self.max_stale_seconds,
             0..=MAX_STALE_SECONDS,
         )?;
+        if let Some(routing) = self.routing {
+            let shares = 0..=MAX_HEDGE_PERCENT.into();
+            within("routing.hedgePercent", routing.hedge_percent, shares)?;
+        }
         self.index.check(self.dimensions as usize)?;
         let (least, most) = (self.placement.min_workers, self.placement.max_workers);
         within("placement.minWorkers", least, 1..=MAX_WORKERS as u64)?;

@@ -16,8 +16,8 @@ use sheaf_core::{
 use sheaf_placement::Demand;
 
 use crate::{
-    ApiKey, Cloud, Index, ServiceSettings, Snapshots, Source, Storage, Tls, VectorIndexStatus,
-    WorkerSpec,
+    ApiKey, Cloud, Index, Routing, ServiceSettings, Snapshots, Source, Storage, Tls,
+    VectorIndexStatus, WorkerSpec,
 };
 
 pub(crate) const MAX_CAPACITY: u64 = 1_000_000_000_000;
@@ -108,6 +108,9 @@ pub struct VectorIndexSpec {
     /// Async: once it is durable.
     #[serde(default)]
     pub replication: Replication,
+    /// How queries are spread over replicas. An edit replaces the pods, a ring at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
     /// For how long queries are still answered, perhaps stale, while the store is down.
     #[serde(default)]
     #[schemars(range(min = 0, max = MAX_STALE_SECONDS))]

@@ -152,6 +152,11 @@ impl Backend for Index {
             .await
     }
 
+    async fn workload(&self) -> Result<String> {
+        let worker = self.0.clone();
+        sheaf_store::blocking(move || Ok(worker.workload.csv())).await
+    }
+
     async fn create_snapshot(&self, name: Option<String>) -> Result<Snapshot> {
         self.0.create_snapshot(name).await
     }

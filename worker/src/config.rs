@@ -7,7 +7,7 @@ use sheaf_core::VectorSpec;
 use sheaf_service::Schedule;
 use sheaf_store::{Claim, Sizes, Source};
 
-use crate::FileSource;
+use crate::{FileSource, Routing};
 
 /// Who a worker is.
 #[derive(Clone, Debug)]
@@ -39,6 +39,8 @@ pub struct Settings {
     pub max_stale: Duration,
     /// The links that its queries are merged over, where the number of workers allows.
     pub topology: Topology,
+    /// Which ring its queries go to.
+    pub routing: Routing,
     /// The most that its files in the cache may take.
     pub cache_limit_bytes: Option<u64>,
     /// How long memory that a neighbour has freed must stay so to count; `None` for five minutes.

@@ -5,7 +5,6 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use sheaf_core::{Result, Schema};
 use sheaf_index::Collection;
-use sheaf_store::blocking;
 
 use crate::{
     Worker,
@@ -115,9 +114,10 @@ impl Worker {
 
     /// One step for each collection in turn, so that a busy one starves no other.
     async fn step_each(self: &Arc<Self>, view: &View, bodies: &Bodies, step: Step) -> Outcome {
-        let _spare = self.graphs.spare_memory.lock().await;
+        let spare = self.ledger.rewrite.clone().lock_owned().await;
         let (worker, bodies, catalog) = (self.clone(), bodies.clone(), view.catalog.clone());
-        let steps = blocking(move || {
+        let steps = self.in_background(move || {
+            let _spare = spare;
             let steps = bodies.iter().map(|(&stamp, body)| {
                 let room_bytes = worker.ram_room_bytes().unwrap_or(0);
                 let done = step(body, &catalog.schema(stamp), room_bytes);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sheaf_agent::Nvml;
+use sheaf_agent::{Activity, Nvml};
 use sheaf_core::{Error, Result, memory::usable_gpu_bytes};
 use sheaf_kernels::{Cpu, Device, cuda::Gpu};
 
@@ -88,6 +88,12 @@ impl Hardware {
         Error::internal(format!(
             "{uuid} raised Xid {CONTAINED_ERROR_XID}, a memory error"
         ))
+    }
+
+    /// What NVML says of its card now; nothing for a CPU. It may block.
+    pub(crate) fn activity(&self) -> Activity {
+        let activity = self.card.as_ref().map(|it| it.nvml.activity(&it.uuid));
+        activity.unwrap_or_default()
     }
 
     /// The same device for one of `workers` workers that divide its memory evenly.

@@ -2,15 +2,17 @@
 //!
 //! A [`Worker`] takes its store, network and clock as [`Surroundings`], so a whole cluster runs
 //! in one test. `log` is the path of a write and `read` that of a query. `shards` moves rows in and
-//! out, `source` loads files, `indexing` chooses and tunes codes, `upkeep` keeps the store small, and
-//! [`grpc`] is the real network.
+//! out, `source` loads files, `indexing` chooses and tunes codes, `upkeep` keeps the store small,
+//! `background` puts such work after queries, and [`grpc`] is the real network.
 //!
 //! Comments cite the rules of the protocol by their numbers in `docs/storage.md`.
 
 mod backend;
+mod background;
 mod catalog;
 mod clock;
 mod config;
+mod device_use;
 mod edit;
 mod fold;
 mod gpu_buffer;
@@ -41,6 +43,7 @@ pub use hardware::Hardware;
 pub use log::{LEASE, OUTLAST_LEASE};
 pub use new_keys::KeyFiles;
 pub use peers::{CallError, Peers};
+pub use sheaf_balance::live::{Routing, Rule};
 pub use sheaf_collective::{Spawner, Topology};
 pub use source::{FileSource, SourceSettings};
 pub use worker::{Surroundings, Worker};

@@ -14,7 +14,9 @@ use sheaf_service::{
     tls::{Certificate, Identity},
 };
 use sheaf_store::{Claim, Location, Source, TakeOver};
-use sheaf_worker::{Hardware, KeyFiles, Replication, Settings, Upkeep, grpc::Launch};
+use sheaf_worker::{
+    Hardware, KeyFiles, Replication, Routing, Rule, Settings, Upkeep, grpc::Launch,
+};
 use tokio::net::TcpListener;
 
 /// How long new requests are taken after SIGTERM, while Services learn that this pod is going.
@@ -69,6 +71,13 @@ struct Args {
     /// The links to merge hits over: mesh, ring, hypercube, or one like 4-regular.
     #[arg(long, default_value_t)]
     topology: Topology,
+    /// Which ring gets a batch of queries: soonest, round-robin or local.
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    routing: Rule,
+    /// The most batches in a hundred that go to a second ring too, since the first is late.
+    #[arg(long, value_name = "N", default_value_t = Routing::default().hedge_percent,
+          value_parser = clap::value_parser!(u8).range(0..=100))]
+    hedge_percent: u8,
     /// How old an answer may be while the store cannot be reached.
     #[arg(long, value_name = "N", default_value_t = 0)]
     max_stale_seconds: u64,
@@ -130,6 +139,10 @@ impl Args {
             files: self.files.open()?,
             replication: self.replication,
             topology: self.topology,
+            routing: Routing {
+                rule: self.routing,
+                hedge_percent: self.hedge_percent,
+            },
             max_stale: Duration::from_secs(self.max_stale_seconds),
             cache_limit_bytes: self.cache_limit,
             freed_memory_wait: self.freed_memory_seconds.map(Duration::from_secs),

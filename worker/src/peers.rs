@@ -12,7 +12,7 @@ use crate::Worker;
 
 /// The longest that any call may take. A peer that has vanished is noticed much sooner.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-/// The same for a worker's part in a training, and for a trial.
+/// The same for a worker's part in a training, for a trial and for a compaction.
 pub(crate) const TRAINING_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Carries a request to the worker at an address, where [`Worker::answer`] takes it.
@@ -72,7 +72,8 @@ impl Worker {
                 what: Some(What::Train(_)),
                 ..
             })
-            | Call::Trial(_) => TRAINING_TIMEOUT,
+            | Call::Trial(_)
+            | Call::Compact(_) => TRAINING_TIMEOUT,
             _ => CALL_TIMEOUT,
         };
         let request = PeerRequest {
@@ -117,6 +118,10 @@ impl Worker {
             Call::Ping(_) => Ok(Reply::Room(self.room())),
             Call::TakeStock(_) => Ok(Reply::Stock(self.stock())),
             Call::Trial(trial) => self.hold_trial(trial).await.map(Reply::Timings),
+            Call::Compact(number) => {
+                let compacted = self.compact_as_asked(number).await;
+                compacted.map(|()| Reply::Compacted(Empty {}))
+            }
             Call::Read(read) => self.take_read(read).await,
             Call::CreateSnapshot(name) => self.take_snapshot(name).await.map(Reply::Snapshot),
             Call::DeleteSnapshot(name) => self.drop_snapshot(name).await.map(Reply::Snapshot),

@@ -104,9 +104,12 @@ impl Worker {
         self.usable_bytes.lock().map(budget_bytes)
     }
 
-    /// The bytes that are left on the GPU and in RAM.
+    /// The bytes that rows and reservations leave on the GPU and in RAM.
     fn memory_room_bytes(&self) -> (Option<u64>, Option<u64>) {
-        let (used, device) = (footprint(&self.view()), self.hardware.device.kind());
+        let (mut used, device) = (footprint(&self.view()), self.hardware.device.kind());
+        let (reserved, _) = self.reserved();
+        used.code_bytes += reserved.device_bytes;
+        used.id_bytes += reserved.ram_bytes;
         let budgeted = self
             .budget_bytes()
             .map(|budget| budget.saturating_sub(used.budgeted_bytes(device)));
@@ -132,10 +135,12 @@ impl Worker {
             disk_bytes: self.cache_room_bytes(),
             on_gpu: self.hardware.device.kind() == DeviceKind::Gpu,
             cut_off: self.is_cut_off(),
+            utilization: Some(self.utilization()),
+            upkeep_bytes: self.reserved().1,
         }
     }
 
-    /// Keeps the usable memory fresh. NVML may block, so nobody else asks it.
+    /// Keeps the usable memory fresh. NVML may block, so no request asks it.
     pub(crate) async fn sample_memory(self: Arc<Self>) {
         loop {
             self.clock.sleep(SAMPLE_PERIOD).await;

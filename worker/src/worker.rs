@@ -18,13 +18,15 @@ use tracing::Instrument;
 
 use crate::{
     Clock, Config, Hardware, Peers,
+    background::Ledger,
+    device_use::{Energy, Meter},
     graphs::Graphs,
     indexing::Models,
     liveness::Contacts,
     log::WriteQueue,
     low_water::LowWater,
     metrics::Metrics,
-    read::{AnswerMemory, AttentionRoom, QUERY_LANES, QueryQueue},
+    read::{AnswerMemory, AttentionRoom, Balancer, QUERY_LANES, QueryQueue, Workload},
     source::Loader,
     upkeep::Keeper,
     view::View,
@@ -60,6 +62,12 @@ pub struct Worker {
     /// `None` while the device's memory cannot be read.
     pub(crate) usable_bytes: Mutex<Option<u64>>,
     pub(crate) low_water: Mutex<LowWater>,
+    pub(crate) ledger: Ledger,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) utilization: Mutex<f32>,
+    pub(crate) energy: Mutex<Energy>,
+    pub(crate) balancer: Balancer,
+    pub(crate) workload: Workload,
     pub(crate) store: Store,
     pub(crate) peers: Arc<dyn Peers>,
     pub(crate) contacts: Contacts,
@@ -126,6 +134,12 @@ impl Worker {
             identity: OnceLock::new(),
             usable_bytes: Mutex::new(hardware.usable_bytes().ok()),
             low_water: Mutex::new(LowWater::new(config.settings.freed_memory_wait)),
+            ledger: Ledger::default(),
+            meter: Arc::new(Meter::new(surroundings.clock)),
+            utilization: Mutex::default(),
+            energy: Mutex::default(),
+            balancer: Balancer::new(config.settings.routing),
+            workload: Workload::default(),
             config,
             hardware,
             store,
@@ -166,6 +180,7 @@ impl Worker {
         worker.spawn(worker.clone().commit_writes(waiting_writes));
         worker.spawn(worker.clone().fold_tails());
         worker.spawn(worker.clone().sample_memory());
+        worker.spawn(worker.clone().sample_use());
         worker.spawn(worker.clone().keep_trained());
         worker.spawn(worker.clone().keep_tuned());
         worker.spawn(worker.clone().keep_graphs_saved());

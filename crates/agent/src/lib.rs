@@ -14,5 +14,5 @@ mod xid;
 
 pub use agent::Agent;
 pub use memory::Memory;
-pub use nvml::{Error, Nvml};
+pub use nvml::{Activity, Error, Nvml};
 pub use xid::{FATAL_XIDS, until_xid};

@@ -24,6 +24,15 @@ pub enum Error {
     },
 }
 
+/// What all users of a GPU make it do. A MIG slice reports neither figure, and small cards no power.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Activity {
+    /// The share of time in which a kernel ran.
+    pub utilization_percent: Option<u32>,
+    /// What the board draws.
+    pub power_milliwatts: Option<u32>,
+}
+
 /// NVIDIA's management library, loaded at run time. Its calls block.
 pub struct Nvml(nvml_wrapper::Nvml);
 
@@ -48,6 +57,16 @@ impl Nvml {
                 uuid: uuid.to_owned(),
                 cause,
             })
+    }
+
+    /// How busy the GPU `uuid` is, now.
+    pub fn activity(&self, uuid: &str) -> Activity {
+        let gpu = self.0.device_by_uuid(uuid).ok();
+        let rates = gpu.as_ref().and_then(|gpu| gpu.utilization_rates().ok());
+        Activity {
+            utilization_percent: rates.map(|rates| rates.gpu),
+            power_milliwatts: gpu.and_then(|gpu| gpu.power_usage().ok()),
+        }
     }
 
     /// The driver's version; empty if unknown.

@@ -110,6 +110,11 @@ pub trait Backend: Send + Sync + 'static {
         Err(Error::invalid("this backend does not support attention"))
     }
 
+    /// The sizes and times of the last batches of queries that this server gathered, as CSV.
+    async fn workload(&self) -> Result<String> {
+        Err(Error::invalid("this server records no workload"))
+    }
+
     /// Takes a snapshot that holds every write acknowledged before the call.
     ///
     /// Without a name, one is made of the time. A name that is taken is `ErrorKind::Conflict`.

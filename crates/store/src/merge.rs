@@ -37,6 +37,20 @@ impl Due<'_> {
     }
 }
 
+impl Checkpoint {
+    /// The memory that [`Store::compact`] would take for it; `None` if no merge is due.
+    pub fn merge_memory_bytes(&self, sizes: Sizes) -> Option<u64> {
+        let due = |slice: &Slice| Some(bytes(&slice.runs[next_merge(slice, sizes)?..]));
+        let input_bytes = self
+            .state
+            .slices
+            .iter()
+            .filter_map(due)
+            .reduce(|a, b| a + b)?;
+        Some(input_bytes.min(u64::from(MEMORY_MIB) << 20))
+    }
+}
+
 impl Store {
     /// Publishes `base` with the merges that are due, up to a slice's worth. `None` if there is none.
     ///

@@ -57,6 +57,7 @@ pub(super) fn arguments(index: &VectorIndex, config: &WorkerConfig) -> Vec<Strin
         format!("--max-stale-seconds={}", spec.max_stale_seconds),
     ];
     arguments.extend((spec.placement.topology.iter()).map(|name| format!("--topology={name}")));
+    arguments.extend(spec.routing.into_iter().flat_map(|it| it.worker_flags()));
     arguments.extend(location(spec).map(|data| format!("--data={data}")));
     if let Some(storage) = &spec.storage {
         let keys_dir = storage.secret_name.iter();

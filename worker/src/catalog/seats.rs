@@ -29,6 +29,15 @@ impl Catalog {
         self.seats.iter().find(|seat| seat.member.worker == worker)
     }
 
+    /// The layout's replicas in turn, from that of `worker`.
+    pub fn replicas_from(&self, worker: &str) -> Vec<u32> {
+        let turn = self.layout.iter().flat_map(|layout| {
+            let own = layout.holder(worker).map_or(0, |holder| holder.replica);
+            (own..layout.replicas()).chain(0..own)
+        });
+        turn.collect()
+    }
+
     pub fn primary(&self) -> Option<&Seat> {
         self.seats.first()
     }

@@ -127,7 +127,8 @@ impl Worker {
             Err(lost) => return Ok(Err(lost)),
         };
         let (worker, body) = (self.clone(), body.clone());
-        match blocking(move || worker.adopt_saved(&body, &saved)).await {
+        let adopted = self.in_background(move || worker.adopt_saved(&body, &saved));
+        match adopted.await {
             Err(wrong) if wrong.kind == ErrorKind::Invalid => Ok(Err(wrong.context(name))),
             adopted => adopted.map(Ok),
         }

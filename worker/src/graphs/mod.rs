@@ -2,10 +2,12 @@
 //!
 //! Each worker `save`s its graphs, at a `pace`, and lets go of those that they supersede. When shards
 //! arrive, folds wait for a `search` of what is `stored`: the worker makes a `choice`, and `adopt`s it.
-//! The primary collects the `garbage` that nobody is left to delete.
+//! A busy worker may `defer` a rebuild until another ring has stored its own. The primary collects
+//! the `garbage` that nobody is left to delete.
 
 mod adopt;
 mod choice;
+mod defer;
 mod garbage;
 mod pace;
 mod save;
@@ -29,8 +31,6 @@ pub(crate) struct Graphs {
     last_round: tokio::sync::Mutex<save::Round>,
     /// The layout's epoch, and since when all of it has been served.
     served_since: Mutex<Option<(u64, Duration)>>,
-    /// Held by whoever uses the memory that is kept free for a rewrite.
-    pub spare_memory: tokio::sync::Mutex<()>,
 }
 
 impl Worker {

@@ -8,10 +8,10 @@ use std::{
 
 use sheaf_core::{Error, ErrorKind, Result, memory::ByteSize};
 use sheaf_index::hnsw::MIN_ROWS;
-use sheaf_store::{GraphListing, GraphName, GraphObjects, blocking};
+use sheaf_store::{GraphListing, GraphName, GraphObjects};
 
 use super::{Pace, named_graphs, stored, unlinked_rows};
-use crate::{Worker, catalog::Stamp, view::note_fault};
+use crate::{Worker, background::Need, catalog::Stamp, view::note_fault};
 
 /// Between two looks at the graphs, which ask nothing of the store.
 const TICK: Duration = Duration::from_secs(1);
@@ -173,9 +173,13 @@ impl Worker {
             return Err(Error::new(ErrorKind::Full, message));
         }
         // The copy is smaller than a part, so it fits where a rewrite would.
-        let _spare = match self.ram_room_bytes().is_some_and(|room| room >= bytes) {
-            true => None,
-            false => Some(self.graphs.spare_memory.lock().await),
+        let reserved = self.reserve(Need {
+            ram_bytes: bytes,
+            ..Need::default()
+        });
+        let _spare = match reserved {
+            Ok(_) => None,
+            Err(_) => Some(self.ledger.rewrite.lock().await),
         };
         // Only the copy is kept through the upload: the graph would keep a replaced part's memory.
         let (part, place) = {
@@ -187,7 +191,7 @@ impl Worker {
         let Some(part) = part else {
             return Ok(false);
         };
-        let saved = blocking(move || part.save()).await?;
+        let saved = self.in_background(move || part.save()).await?;
         self.hold(name, found).await?;
         stored::write(&self.store, (name, found), saved, place).await?;
         self.metrics.graphs_saved.inc();

@@ -9,7 +9,11 @@ use std::{
 use sheaf_core::Wiring;
 use sheaf_index::{Collection, hnsw::MIN_ROWS};
 
-use super::{adopt::Listed, unlinked_rows};
+use super::{
+    adopt::Listed,
+    defer::{Deferral, is_far_behind},
+    unlinked_rows,
+};
 use crate::{
     Worker,
     catalog::{ShardSet, Stamp},
@@ -29,6 +33,9 @@ pub(super) struct Search {
     shards: ShardSet,
     failures: u32,
     retry_at: Duration,
+    /// Whether a ring to leave the build to has been looked for. That is done once for a wiring.
+    has_asked: bool,
+    deferral: Option<Deferral>,
 }
 
 impl Worker {
@@ -53,10 +60,12 @@ impl Worker {
                 shards: ShardSet::default(),
                 failures: 0,
                 retry_at: Duration::ZERO,
+                has_asked: false,
+                deferral: None,
             });
             if self.try_search(view, stamp, &mut search, &mut listed).await {
                 (search.body, search.shards) = (Arc::downgrade(body), view.held.clone());
-                search.failures = 0;
+                (search.failures, search.deferral) = (0, None);
             } else {
                 waiting.insert(stamp);
             }
@@ -70,6 +79,11 @@ impl Worker {
         let is_over =
             |it: &Search| it.body.as_ptr() == Arc::as_ptr(body) && Some(it.wiring) == body.wiring();
         self.graphs.searches.lock().get(&stamp).is_some_and(is_over)
+    }
+
+    pub(crate) fn is_deferring(&self, stamp: Stamp) -> bool {
+        let searches = self.graphs.searches.lock();
+        searches.get(&stamp).is_some_and(|it| it.deferral.is_some())
     }
 
     /// One try, if it is due. True once `search` is over.
@@ -93,7 +107,17 @@ impl Worker {
             return false;
         }
         let Err(error) = self.adopt_graphs(stamp, body, &shards, listed).await else {
-            return true;
+            let has_asked = std::mem::replace(&mut search.has_asked, true);
+            search.deferral = match search.deferral {
+                _ if !is_far_behind(body) => None,
+                Some(deferral) => self.renew(stamp, deferral).await,
+                None if has_asked => None,
+                None => self.defer(stamp, body).await,
+            };
+            if search.deferral.is_some() {
+                search.retry_at = self.clock.now() + RETRY;
+            }
+            return search.deferral.is_none();
         };
         if !self.view.borrow().has_body(stamp, body) {
             return false;

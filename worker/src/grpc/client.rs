@@ -84,7 +84,9 @@ fn grace(request: &PeerRequest) -> Option<Duration> {
         Call::Write(_) | Call::Edit(_) | Call::CreateSnapshot(_) | Call::DeleteSnapshot(_) => {
             Some(Duration::MAX)
         }
-        Call::Push(_) | Call::Ping(_) | Call::TakeStock(_) | Call::Trial(_) => None,
+        Call::Push(_) | Call::Ping(_) | Call::TakeStock(_) | Call::Trial(_) | Call::Compact(_) => {
+            None
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use sheaf_balance::live::by_utilization;
 use sheaf_core::{
     Codes, IndexKind, Indexing, Result, Rewiring, VectorSpec, Wiring, limits::MAX_IVF_DIMENSIONS,
     memory::DeviceKind,
@@ -25,7 +26,7 @@ const ROOM_TO_KEEP: u64 = 2;
 /// A trial that is due.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Hearing {
-    /// The holder with the most rows.
+    /// The least busy of the holders that are like the one with the most rows.
     pub worker: String,
     /// Flat codes, which are the yardstick whether they fit or not, then lists, then any graphs.
     codes: Vec<Codes>,
@@ -126,8 +127,12 @@ impl Survey {
     fn hearing(&self, lists: Codes, graphs: Codes) -> Option<Hearing> {
         let largest = self.holdings.iter().max_by_key(|it| it.item.rows)?;
         let graphs = Some(graphs).filter(|&graphs| self.fits(graphs));
+        let alike = (self.holdings.iter())
+            .filter(|it| it.device == largest.device && 2 * it.item.rows >= largest.item.rows);
+        let candidates = [largest].into_iter().chain(alike);
+        let mut spare = by_utilization(candidates.map(|it| (&it.worker, it.utilization)));
         Some(Hearing {
-            worker: largest.worker.clone(),
+            worker: spare.swap_remove(0).clone(),
             codes: [Codes::Flat, lists].into_iter().chain(graphs).collect(),
             flat_fits: self.fits(Codes::Flat),
             scale: Scale {

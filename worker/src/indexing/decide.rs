@@ -34,6 +34,7 @@ pub(super) struct Holding {
     pub device: DeviceKind,
     /// At least 1.
     pub shards: u32,
+    pub utilization: f32,
     pub item: StockItem,
 }
 
@@ -264,6 +265,7 @@ pub(super) mod tests {
             worker: worker.into(),
             device: DeviceKind::Cpu,
             shards: 2,
+            utilization: 0.0,
             item: StockItem {
                 rows: 10_000,
                 part_rows: 10_000,

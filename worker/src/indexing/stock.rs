@@ -86,12 +86,14 @@ impl Worker {
                 is_lost: progress.unread.is_some_and(|unread| unread.is_lost),
                 drift: body.drift(),
                 build_bytes,
+                is_deferring: self.is_deferring(stamp),
             })
         });
         Stock {
             on_gpu,
             shards: view.held.len() as u32,
             collections: items.collect(),
+            utilization: Some(self.utilization()),
         }
     }
 

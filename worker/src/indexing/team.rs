@@ -11,7 +11,12 @@ use sheaf_core::{Error, ErrorKind, Result};
 use sheaf_index::ivf::{self, Learnt, Recipe, Team};
 use sheaf_store::blocking;
 
-use crate::{Worker, peers::TRAINING_TIMEOUT, read::ring_error};
+use crate::{
+    Worker,
+    background::{Reservation, in_pool},
+    peers::TRAINING_TIMEOUT,
+    read::ring_error,
+};
 
 /// How long a training waits for the thread of the one before, which ends at its next sum.
 const TURN_WAIT: Duration = Duration::from_secs(5);
@@ -54,7 +59,7 @@ impl Worker {
         group: Group,
         mut operation: u64,
         recipe: Recipe,
-        sample: Vec<f32>,
+        (sample, reserved): (Vec<f32>, Reservation),
     ) -> Result<Learnt> {
         let ((to_ring, mut steps), (to_thread, sums)) = (mpsc::channel(), mpsc::channel());
         let mut member = Member {
@@ -64,11 +69,14 @@ impl Worker {
             sums,
         };
         let (device, training) = (self.hardware.device.clone(), self.models.training.clone());
+        let busy = self.meter.chore();
         let work = move || {
+            let train = || ivf::train(device.as_ref(), &mut member, recipe, &sample);
             let learnt = match training.try_lock_for(TURN_WAIT) {
-                Some(_turn) => ivf::train(device.as_ref(), &mut member, recipe, &sample),
+                Some(_turn) => in_pool(train),
                 None => Err(Error::new(ErrorKind::Busy, "it is in another training")),
             };
+            drop((sample, reserved, busy));
             // Nobody listens if the training has been given up.
             let _ = member.steps.send(Step::End(learnt.map(Box::new)));
         };

@@ -104,7 +104,7 @@ impl Worker {
         .await
     }
 
-    async fn stock_of(self: &Arc<Self>, member: Member) -> Result<(Member, Stock)> {
+    pub(crate) async fn stock_of(self: &Arc<Self>, member: Member) -> Result<(Member, Stock)> {
         let call = self.call_while_alive(&member, Call::TakeStock(Empty {}), PATIENCE);
         match call.await.map_err(|error| error.naming(&member))?? {
             Reply::Stock(stock) => Ok((member, stock)),
@@ -126,6 +126,7 @@ impl Worker {
                     false => DeviceKind::Cpu,
                 },
                 shards: stock.shards,
+                utilization: stock.utilization.unwrap_or(1.0),
                 item,
             })
         });

@@ -13,7 +13,10 @@ use sheaf_index::{
 use sheaf_proto::v1::{Timing, Timings, Trial};
 use sheaf_store::blocking;
 
-use crate::Worker;
+use crate::{
+    Worker,
+    background::{Need, Reservation},
+};
 
 /// The rows of a sample at least, since fewer get no index.
 const MIN_ROWS: usize = match hnsw::MIN_ROWS > ivf::MIN_ROWS {
@@ -41,11 +44,12 @@ impl Worker {
         check_recall(trial.recall)?;
         let kinds = trial.codes.iter().map(|codes| codes.parse());
         let kinds: Vec<Codes> = kinds.collect::<Result<_>>()?;
-        let turn = Arc::new(self.models.trial.clone().lock_owned().await);
+        let turn = self.models.trial.clone().lock_owned().await;
         let body = self.view().bodies.get(&trial.collection).cloned();
         let body = body.ok_or_else(|| Error::unavailable("it does not have the collection"))?;
-        let (spec, most) = (body.spec(), self.trial_rows(body.spec(), &kinds)?);
-        let drawn = blocking(move || Ok(body.sample(QUERIES + most, trial.collection)));
+        let (spec, (most, reserved)) = (body.spec(), self.trial_rows(body.spec(), &kinds)?);
+        let turn = Arc::new((turn, reserved));
+        let drawn = self.in_background(move || Ok(body.sample(QUERIES + most, trial.collection)));
         let drawn = Arc::new(drawn.await?);
         let rows = (drawn.len() / spec.dimensions).saturating_sub(QUERIES);
         if rows < MIN_ROWS {
@@ -67,7 +71,8 @@ impl Worker {
                 let loaded = loaded.clone();
                 bodies.push(sample.step(move |it| it.build(&loaded, codes)).await?);
             }
-            let seconds = sample.step(move |it| it.time(&bodies, trial.recall));
+            // They are timed as queries run, without pauses.
+            let seconds = blocking(move || sample.time(&bodies, trial.recall));
             samples.push(Timing {
                 rows: rows as u64,
                 seconds: seconds.await?,
@@ -77,8 +82,8 @@ impl Worker {
         Ok(Timings { samples })
     }
 
-    /// The rows of a sample that can have all of `kinds` at once.
-    fn trial_rows(&self, spec: VectorSpec, kinds: &[Codes]) -> Result<usize> {
+    /// The rows of a sample that can have all of `kinds` at once, and the memory for them.
+    fn trial_rows(&self, spec: VectorSpec, kinds: &[Codes]) -> Result<(usize, Reservation)> {
         let (row, room) = (Footprint::of(1, spec.dimensions, 0), self.room());
         let code_bytes: u64 = kinds.iter().map(|it| it.row_bytes(spec.dimensions)).sum();
         // A GPU's codes are made in RAM too.
@@ -95,7 +100,11 @@ impl Worker {
             let message = "it has too little free memory or disk for a sample";
             return Err(Error::new(ErrorKind::Full, message));
         }
-        Ok(rows)
+        let reserved = self.reserve(Need {
+            device_bytes: rows as u64 * code_bytes * u64::from(room.on_gpu),
+            ram_bytes: rows as u64 * ram_bytes,
+        });
+        Ok((rows, reserved?))
     }
 }
 
@@ -103,7 +112,7 @@ impl Worker {
 struct Sample {
     worker: Arc<Worker>,
     /// A step may outlast a caller that gave up, and the next trial waits for it.
-    _turn: Arc<tokio::sync::OwnedMutexGuard<()>>,
+    _turn: Arc<(tokio::sync::OwnedMutexGuard<()>, Reservation)>,
     spec: VectorSpec,
     /// The queries, and then at least `rows` vectors.
     drawn: Arc<Vec<f32>>,
@@ -116,7 +125,7 @@ impl Sample {
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let sample = self.clone();
-        blocking(move || work(&sample)).await
+        self.worker.in_background(move || work(&sample)).await
     }
 
     /// The queries, and the rows.

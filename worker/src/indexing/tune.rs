@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use sheaf_core::{Codes, Result};
-use sheaf_store::blocking;
 
 use crate::{Worker, catalog::Stamp, view::View};
 
@@ -81,7 +80,7 @@ impl Worker {
         }
         drop(view);
         let has_changed = last.is_none_or(|it| it.traffic != traffic);
-        let outcome = blocking(move || {
+        let outcome = self.in_background(move || {
             let is_tuned = body.tune()?;
             let recall = (is_tuned || has_changed).then(|| body.measure(subject.1));
             Ok((is_tuned, recall.transpose()?))

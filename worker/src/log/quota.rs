@@ -197,7 +197,7 @@ mod tests {
             ram_bytes: Some(9999),
             disk_bytes: Some(9999),
             on_gpu: true,
-            cut_off: false,
+            ..Room::default()
         };
         for (room, refusal) in [
             (

@@ -14,7 +14,12 @@ use sheaf_store::blocking;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{fetch, hits::TopK, route::has_shard, sieve::Sieve};
-use crate::{Clock, Worker, peers::unknown_call, view::SERVING_WAIT};
+use crate::{
+    Clock, Worker,
+    device_use::{Meter, Spent},
+    peers::unknown_call,
+    view::SERVING_WAIT,
+};
 
 /// How long the root waits for the slowest scan of a ring.
 const RING_TIMEOUT: Duration = Duration::from_secs(100);
@@ -28,22 +33,27 @@ const CATCH_UP_WAIT: Duration = Duration::from_millis(700);
 const DROPPED: &str = "the collection has just been dropped";
 
 /// The rows that one read is about.
-pub(super) struct Held {
+pub(crate) struct Held {
     pub rows: Arc<Collection>,
     schema: Arc<Schema>,
     /// Set if the rows are of more shards than were asked for.
     only: Option<Shards>,
+    meter: Arc<Meter>,
 }
 
 impl Held {
-    /// Runs `work` on them, off the async threads.
+    /// Runs `work` on them, off the async threads, and before any background work.
     pub async fn with<T: Send + 'static>(
         self,
         work: impl FnOnce(&Collection, &Schema) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        blocking(move || match self.only {
-            Some(shards) => work(&self.rows.only(&Arc::new(shards)), &self.schema),
-            None => work(&self.rows, &self.schema),
+        let running = self.meter.read();
+        blocking(move || {
+            let _running = running;
+            match self.only {
+                Some(shards) => work(&self.rows.only(&Arc::new(shards)), &self.schema),
+                None => work(&self.rows, &self.schema),
+            }
         })
         .await
     }
@@ -102,20 +112,22 @@ impl Worker {
             What::Scan(scan) => {
                 let operation = self.merge_of(&scan, self.rank_in(&scan.ring)?)?;
                 let sieve = Sieve::received(read.filter.clone());
-                let mine = self.scan(&read, sieve, &scan).await?;
+                let (mine, spent) = self.scan(&read, sieve, &scan).await?;
                 let merged = operation.merge(scan.root as usize, mine).await;
-                merged.map(|_| Reply::Scanned(Empty {})).map_err(ring_error)
+                merged
+                    .map(|_| Reply::Scanned(spent.into()))
+                    .map_err(ring_error)
             }
         }
     }
 
-    /// This worker's own top k.
+    /// This worker's own top k, and what that took.
     pub(super) async fn scan(
         self: &Arc<Self>,
         read: &Read,
         sieve: Sieve,
         scan: &Scan,
-    ) -> Result<TopK> {
+    ) -> Result<(TopK, Spent)> {
         let (worker, queries, k) = (self.clone(), scan.queries.clone(), scan.k as usize);
         let (held, is_filtered) = (self.held(read).await?, !sieve.passes_all());
         let aim = Aim {
@@ -124,6 +136,7 @@ impl Worker {
         };
         let work = move |rows: &Collection, schema: &Schema| {
             let _timer = worker.metrics.scan_seconds.start_timer();
+            let spent = worker.meter.stopwatch();
             let queries = decode_floats(&queries)?;
             let hits = if is_filtered {
                 rows.passing(&*sieve.filter()?, schema)
@@ -132,7 +145,8 @@ impl Worker {
                 rows.search_for(&queries, k, aim)?
             };
             worker.metrics.scans.inc();
-            Ok(TopK { k, hits })
+            (worker.metrics.balance.scanned_queries).inc_by(hits.len() as u64);
+            Ok((TopK { k, hits }, spent()))
         };
         if is_filtered {
             let turn = self.answers.turn_to_scan().await;
@@ -149,12 +163,12 @@ impl Worker {
         Ok(group.operation(scan.operation).timeout(RING_TIMEOUT))
     }
 
-    pub(super) fn rank_in(&self, ring: &[Member]) -> Result<usize> {
+    pub(crate) fn rank_in(&self, ring: &[Member]) -> Result<usize> {
         let rank = ring.iter().position(|member| self.is_me(member));
         rank.ok_or_else(|| Error::internal("it is not in the ring"))
     }
 
-    pub(super) fn group_of(
+    pub(crate) fn group_of(
         &self,
         epoch: u64,
         ring: &[Member],
@@ -171,7 +185,7 @@ impl Worker {
     }
 
     /// This worker's rows of the shards asked for, if it has them all (rule 10).
-    pub(super) async fn held(self: &Arc<Self>, read: &Read) -> Result<Held> {
+    pub(crate) async fn held(self: &Arc<Self>, read: &Read) -> Result<Held> {
         if read.has_alternative {
             self.reading(Duration::ZERO).await?;
             let reached = self.clock.within(CATCH_UP_WAIT, self.reach(read.position));
@@ -201,7 +215,12 @@ impl Worker {
             wanted: read.shards.iter().copied().collect(),
         });
         let schema = view.catalog.schema(read.collection);
-        Ok(Held { rows, schema, only })
+        Ok(Held {
+            rows,
+            schema,
+            only,
+            meter: self.meter.clone(),
+        })
     }
 }
 

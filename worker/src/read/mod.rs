@@ -10,10 +10,14 @@
 //! `holder` answers for one worker. A `training` reads a sample of every shard, and is routed alike.
 //! So is `attention`, whose sums the ring reduces.
 //!
+//! **Where it goes.** `balance` puts the rings in order, `hedge` sends a late batch to a second one, and
+//! `workload` records what batches took.
+//!
 //! **What is returned.** `fetch` gets the winners' vectors and payloads, within the bounds of `size`,
 //! and `dress` makes sure that those versions still deserve their places.
 
 mod attention;
+mod balance;
 mod batch;
 mod check;
 mod diverse;
@@ -21,6 +25,7 @@ mod dress;
 mod examples;
 mod fetch;
 mod groups;
+mod hedge;
 mod hits;
 mod holder;
 mod query;
@@ -36,8 +41,11 @@ mod size;
 mod tally;
 mod targets;
 mod training;
+mod workload;
 
 pub(crate) use attention::AttentionRoom;
+pub(crate) use balance::Balancer;
 pub(crate) use batch::{QUERY_LANES, QueryQueue};
 pub(crate) use holder::{ring_error, was_dropped};
 pub(crate) use size::AnswerMemory;
+pub(crate) use workload::Workload;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Worker,
-    catalog::{Listed, Stamp},
+    catalog::{Catalog, Listed, Stamp},
     peers::blame,
     view::{SERVING_WAIT, View},
 };
@@ -26,8 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const LAST_PATIENCE: Duration = Duration::from_secs(8);
 
 /// One attempt at a read.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub stops: Vec<Stop>,
+    /// Set if the stops are of one ring.
+    pub replica: Option<u32>,
     /// The asker's place in the log.
     pub position: u64,
     pub epoch: u64,
@@ -80,7 +82,24 @@ impl From<Error> for Failed {
 }
 
 impl Plan {
-    pub fn read(&self, stop: &Stop, listed: Listed, sieve: &Sieve, what: What) -> Read {
+    /// A route over `wanted` as [`route`] finds it, at the position of `view`.
+    pub(super) fn new(
+        view: &View,
+        replicas: &[u32],
+        wanted: &[ShardId],
+        avoided: &BTreeSet<u64>,
+    ) -> Result<Self> {
+        let (stops, replica) = route(&view.catalog, replicas, wanted, avoided)?;
+        Ok(Self {
+            stops,
+            replica,
+            position: view.position,
+            epoch: view.catalog.layout()?.epoch,
+            shard_count: view.catalog.shards,
+        })
+    }
+
+    pub(super) fn read(&self, stop: &Stop, listed: Listed, sieve: &Sieve, what: What) -> Read {
         Read {
             position: self.position,
             collection: listed.stamp,
@@ -102,11 +121,26 @@ impl Worker {
     where
         F: Future<Output = Result<T, Failed>>,
     {
+        let replicas = |catalog: &Catalog| self.replicas_for(catalog, None);
+        self.routed_by(replicas, wanted, attempt).await
+    }
+
+    /// The same, with rings tried in the order of `replicas`.
+    pub(super) async fn routed_by<T, F>(
+        self: &Arc<Self>,
+        replicas: impl Fn(&Catalog) -> Vec<u32>,
+        wanted: impl Fn(u32) -> Vec<ShardId>,
+        attempt: impl Fn(Arc<Plan>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failed>>,
+    {
         let mut tried = Tried::default();
         for _ in 0..MAX_ATTEMPTS {
             let view = self.reading(SERVING_WAIT).await?;
             let (arranged, wanted) = (view.catalog.arranged, wanted(view.catalog.shards));
-            let plan = match self.plan(view, &wanted, &tried) {
+            let replicas = replicas(&view.catalog);
+            let plan = match self.plan(view, &replicas, &wanted, &tried) {
                 Ok(plan) => Arc::new(plan),
                 Err(_) if tried.was_hasty => {
                     (tried.failed, tried.was_hasty, tried.patient) = (BTreeSet::new(), false, true);
@@ -146,19 +180,18 @@ impl Worker {
             .unwrap_or_else(|| Error::unavailable("the workers keep changing")))
     }
 
-    fn plan(&self, view: View, wanted: &[ShardId], tried: &Tried) -> Result<Plan> {
-        let avoiding = |avoided: &_| route(&view.catalog, &self.me.worker, wanted, avoided);
-        let stops = avoiding(&(&self.contacts.shunned() | &tried.failed));
-        let mut stops = stops.or_else(|_| avoiding(&tried.failed))?;
-        stops
-            .iter_mut()
-            .for_each(|stop| stop.has_alternative &= !tried.patient);
-        Ok(Plan {
-            stops,
-            position: view.position,
-            epoch: view.catalog.layout()?.epoch,
-            shard_count: view.catalog.shards,
-        })
+    fn plan(
+        &self,
+        view: View,
+        replicas: &[u32],
+        wanted: &[ShardId],
+        tried: &Tried,
+    ) -> Result<Plan> {
+        let avoiding = |avoided: &_| Plan::new(&view, replicas, wanted, avoided);
+        let plan = avoiding(&(&self.contacts.shunned() | &tried.failed));
+        let mut plan = plan.or_else(|_| avoiding(&tried.failed))?;
+        (plan.stops.iter_mut()).for_each(|stop| stop.has_alternative &= !tried.patient);
+        Ok(plan)
     }
 
     /// Whom the next attempt should do without.

@@ -1,6 +1,6 @@
 //! Asking a route's workers. A read has all shards, or is an error that names the worker at fault.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::{try_join, try_join_all};
 use sheaf_core::{Error, Hit, Result, ShardId};
@@ -11,6 +11,7 @@ use sheaf_proto::{
 };
 
 use super::{
+    balance::Shape,
     hits::TopK,
     holder::ring_error,
     question::FILTERS_FORMAT,
@@ -20,12 +21,37 @@ use super::{
 };
 use crate::{
     Worker,
-    catalog::Listed,
+    catalog::{Catalog, Listed},
+    device_use::Spent,
     peers::{blame, unexpected_reply},
 };
 
 pub(super) fn every_shard(count: u32) -> Vec<ShardId> {
     (0..count).collect()
+}
+
+/// Queries on their way to a ring, or to two.
+pub(super) struct Batch {
+    pub listed: Listed,
+    pub sieve: Sieve,
+    pub scan: Scan,
+    pub count: usize,
+    pub shape: Shape,
+}
+
+/// A ring's answer to a batch.
+pub(super) struct Answer {
+    pub hits: Vec<Vec<Hit>>,
+    /// By each of its stops; `None` where a worker does not measure.
+    pub spent: Vec<Option<Spent>>,
+}
+
+impl Answer {
+    /// The longest that a worker was busy with it.
+    pub fn slowest(&self) -> Duration {
+        let times = self.spent.iter().flatten().map(|spent| spent.elapsed);
+        times.max().unwrap_or_default()
+    }
 }
 
 impl Worker {
@@ -41,26 +67,35 @@ impl Worker {
         if !sieve.passes_all() {
             self.view().catalog.needs_format(FILTERS_FORMAT)?;
         }
-        let scan = &Scan {
-            k: k as u32,
-            queries: encode_floats(queries),
-            recall: Some(aim.recall).filter(|&recall| recall < 1.0),
-            beam: aim.beam,
-            ..Scan::default()
-        };
-        let count = queries.len() / listed.spec.dimensions;
-        let attempt = |plan| self.search_over(plan, listed, sieve, scan, count);
-        self.routed(every_shard, attempt).await
+        let (count, began) = (queries.len() / listed.spec.dimensions, self.clock.now());
+        let batch = &Arc::new(Batch {
+            listed,
+            sieve: sieve.clone(),
+            scan: Scan {
+                k: k as u32,
+                queries: encode_floats(queries),
+                recall: Some(aim.recall).filter(|&recall| recall < 1.0),
+                beam: aim.beam,
+                ..Scan::default()
+            },
+            count,
+            shape: Shape::new(listed, sieve, count, k, aim),
+        });
+        let replicas = |catalog: &Catalog| self.replicas_for(catalog, Some(&batch.shape));
+        let attempt = |plan| self.search_hedged(plan, batch);
+        let answer = self.routed_by(replicas, every_shard, attempt).await?;
+        self.metrics.balance.count_waits(&answer.spent);
+        let latency = self.clock.now() - began;
+        (self.workload).record(began, count, k, answer.slowest(), latency);
+        Ok(answer.hits)
     }
 
-    async fn search_over(
+    pub(super) async fn search_over(
         self: &Arc<Self>,
-        plan: Arc<Plan>,
-        listed: Listed,
-        sieve: &Sieve,
-        scan: &Scan,
-        count: usize,
-    ) -> Result<Vec<Vec<Hit>>, Failed> {
+        plan: &Plan,
+        batch: &Batch,
+    ) -> Result<Answer, Failed> {
+        let (listed, sieve, scan) = (batch.listed, &batch.sieve, &batch.scan);
         let stops = &plan.stops;
         let own_fault = |error| Failed::answer(&self.me, blame(&self.me, error));
         if let [only] = &stops[..]
@@ -68,7 +103,9 @@ impl Worker {
         {
             let read = plan.read(only, listed, sieve, What::Scan(scan.clone()));
             let mine = self.scan(&read, sieve.clone(), scan).await;
-            return Ok(mine.map_err(own_fault)?.hits);
+            let (TopK { hits, .. }, spent) = mine.map_err(own_fault)?;
+            let spent = vec![Some(spent)];
+            return Ok(Answer { hits, spent });
         }
         let (ring, own) = self.ring_over(stops);
         let rank = own.unwrap_or(stops.len());
@@ -88,28 +125,35 @@ impl Worker {
         let root = async {
             let mine = match own {
                 Some(own) => self.scan(&read(&stops[own]), sieve.clone(), &scan).await,
-                None => Ok(TopK {
-                    k: scan.k as usize,
-                    hits: vec![Vec::new(); count],
-                }),
+                None => {
+                    let (k, hits) = (scan.k as usize, vec![Vec::new(); batch.count]);
+                    Ok((TopK { k, hits }, Spent::default()))
+                }
             };
-            let mine = mine.map_err(own_fault)?;
-            operation.merge(rank, mine).await.map_err(|fault| {
+            let (mine, spent) = mine.map_err(own_fault)?;
+            let merged = operation.merge(rank, mine).await.map_err(|fault| {
                 let at_fault = scan.ring.iter().find(|member| member.worker == fault.peer);
                 Failed::answer(at_fault.unwrap_or(&self.me), ring_error(fault))
-            })
+            });
+            Ok((merged?, spent))
         };
-        let (_, merged) = try_join(try_join_all(calls), root).await?;
-        Ok(merged
-            .ok_or_else(|| Error::internal("the root of a merge has no result"))?
-            .hits)
+        let (replies, (merged, own_spent)) = try_join(try_join_all(calls), root).await?;
+        let merged = merged.ok_or_else(|| Error::internal("the root of a merge has no result"))?;
+        let mut spent = Vec::from_iter(replies.into_iter().map(|reply| match reply {
+            Reply::Scanned(scanned) => Spent::of(scanned),
+            _ => None,
+        }));
+        own.into_iter()
+            .for_each(|at| spent.insert(at, Some(own_spent)));
+        let hits = merged.hits;
+        Ok(Answer { hits, spent })
     }
 
     /// The members of a ring of `stops` and this worker, and its own stop if it has one.
     ///
     /// Every asker has the workers in the same order, so that each keeps its neighbours. One that
     /// holds no shard comes last.
-    pub(super) fn ring_over(&self, stops: &[Stop]) -> (Vec<Member>, Option<usize>) {
+    pub(crate) fn ring_over(&self, stops: &[Stop]) -> (Vec<Member>, Option<usize>) {
         let own = stops.iter().position(|stop| self.is_me(&stop.member));
         let members = stops.iter().map(|stop| &stop.member);
         let ring = members.chain(own.is_none().then_some(&self.me));

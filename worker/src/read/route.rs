@@ -9,7 +9,7 @@ use crate::catalog::{Catalog, Seat};
 
 /// One worker's share of a read.
 #[derive(Debug)]
-pub(super) struct Stop {
+pub(crate) struct Stop {
     pub member: Member,
     /// Ascending.
     pub shards: Vec<ShardId>,
@@ -17,14 +17,14 @@ pub(super) struct Stop {
     pub has_alternative: bool,
 }
 
-/// A route over `wanted` that keeps away from `avoided`: a whole ring if there is one, that of
-/// `asker` first, and otherwise members of any.
+/// A route over `wanted` that keeps away from `avoided`: the first of `replicas` whose ring is whole,
+/// with its number, and otherwise members of any.
 pub(super) fn route(
     catalog: &Catalog,
-    asker: &str,
+    replicas: &[u32],
     wanted: &[ShardId],
     avoided: &BTreeSet<u64>,
-) -> Result<Vec<Stop>> {
+) -> Result<(Vec<Stop>, Option<u32>)> {
     let layout = catalog.layout()?;
     let usable = |seat: &&Seat| !avoided.contains(&seat.member.incarnation);
     let mut servers = vec![0; catalog.shards as usize];
@@ -56,11 +56,7 @@ pub(super) fn route(
         }
         (stops, open.is_empty())
     };
-    let (own, replicas) = (
-        layout.holder(asker).map_or(0, |h| h.replica),
-        layout.replicas(),
-    );
-    for replica in (own..replicas).chain(0..own) {
+    for &replica in replicas {
         let mut ring = layout.ring(replica).filter_map(|holder| {
             Some((
                 catalog.seat_of(&holder.worker).filter(usable)?,
@@ -68,11 +64,12 @@ pub(super) fn route(
             ))
         });
         if let (stops, true) = cover(&mut ring) {
-            return Ok(stops);
+            return Ok((stops, Some(replica)));
         }
     }
     let seats = catalog.seats.iter().filter(usable);
-    Ok(cover(&mut seats.map(|seat| (seat, &*seat.serves))).0)
+    let (stops, _) = cover(&mut seats.map(|seat| (seat, &*seat.serves)));
+    Ok((stops, None))
 }
 
 /// Whether `shard` is among `some` of an index's `count`. A lone worker has all, and is spared

@@ -3,34 +3,50 @@
 use std::sync::Arc;
 
 use futures::future::{try_join, try_join_all};
-use sheaf_core::{Error, Result, VectorSpec, memory::DeviceKind};
+use sheaf_core::{Error, ErrorKind, Holder, Result};
 use sheaf_index::ivf::{Learnt, Recipe};
-use sheaf_proto::v1::{Read, Train, read::What};
+use sheaf_proto::v1::{Read, Room, Train, read::What};
 
 use super::{
     retry::{Failed, Plan},
     ring::every_shard,
     sieve::Sieve,
 };
-use crate::{Worker, catalog::Listed, peers::blame};
+use crate::{
+    Worker,
+    background::Reservation,
+    catalog::{Catalog, Listed},
+    peers::blame,
+};
 
-/// A sample and its image in the model's space together take at most this share of a worker's RAM.
-const SAMPLES_IN_RAM: u64 = 4;
 /// The space of short vectors has up to so many dimensions.
 const SHORT_SPACE: usize = 64;
 /// A worker may bring this many rows, however little RAM it has.
 const MIN_SAMPLE_ROWS: u64 = 1_024;
 
 impl Worker {
-    /// Has the holders of `listed` train together. The same `seed` picks the same sample.
+    /// Has the least busy ring train together. The same `seed` picks the same sample.
     pub(crate) async fn train(
         self: &Arc<Self>,
         listed: Listed,
         recipe: Recipe,
         seed: u64,
     ) -> Result<Learnt> {
+        let shards = self.view().catalog.shards;
+        let fits = |holder: &Holder, room: &Room| {
+            let bytes = sample_bytes(recipe, sample_rows(recipe, holder.shards.len(), shards));
+            let short = || Error::new(ErrorKind::Full, "it has no room for a whole sample");
+            (bytes <= room.upkeep_bytes).then_some(()).ok_or_else(short)
+        };
+        // Where no ring has the memory for a whole sample, any trains on a smaller one.
+        let spare = match self.spare_rings(fits).await {
+            Ok(spare) => spare,
+            Err(_) => (self.spare_rings(|_, _| Ok(())).await).unwrap_or_default(),
+        };
+        let replicas =
+            |catalog: &Catalog| [&spare[..], &catalog.replicas_from(&self.me.worker)].concat();
         let attempt = |plan| self.train_over(plan, listed, recipe, seed);
-        self.routed(every_shard, attempt).await
+        self.routed_by(replicas, every_shard, attempt).await
     }
 
     async fn train_over(
@@ -79,7 +95,7 @@ impl Worker {
         let trained = async {
             let sample = match read {
                 Some(read) => self.sample(read, recipe, train.seed).await?,
-                None => Vec::new(),
+                None => (Vec::new(), self.reserve_for_upkeep(0)),
             };
             self.train_in(group, train.operation, recipe, sample).await
         };
@@ -92,21 +108,30 @@ impl Worker {
         Err(Error::unavailable("the worker is stopping"))
     }
 
-    /// These shards' share of the rows that `recipe` asks for.
-    async fn sample(self: &Arc<Self>, read: &Read, recipe: Recipe, seed: u64) -> Result<Vec<f32>> {
+    /// These shards' share of the rows that `recipe` asks for, and the memory to train on them.
+    async fn sample(
+        self: &Arc<Self>,
+        read: &Read,
+        recipe: Recipe,
+        seed: u64,
+    ) -> Result<(Vec<f32>, Reservation)> {
         let held = self.held(read).await?;
-        let shards = self.view().catalog.shards.max(1) as usize;
-        let share = (recipe.sample_rows() * read.shards.len()).div_ceil(shards);
-        let count = share.min(self.max_sample_rows(recipe.spec));
-        held.with(move |rows, _| Ok(rows.sample(count, seed))).await
+        let share = sample_rows(recipe, read.shards.len(), self.view().catalog.shards);
+        let most = (self.upkeep_allowance_bytes() / sample_bytes(recipe, 1)).max(MIN_SAMPLE_ROWS);
+        let count = share.min(most as usize);
+        let reserved = self.reserve_for_upkeep(sample_bytes(recipe, count));
+        self.metrics.balance.training_samples.inc();
+        held.with(move |rows, _| Ok((rows.sample(count, seed), reserved)))
+            .await
     }
+}
 
-    fn max_sample_rows(&self, spec: VectorSpec) -> usize {
-        let ram_bytes = match self.hardware.device.kind() {
-            DeviceKind::Cpu => self.usable_bytes.lock().unwrap_or(0),
-            DeviceKind::Gpu => self.hardware.ram_bytes,
-        };
-        let row_bytes = 2 * spec.dimensions.max(SHORT_SPACE) * size_of::<f32>();
-        (ram_bytes / SAMPLES_IN_RAM / row_bytes as u64).max(MIN_SAMPLE_ROWS) as usize
-    }
+/// The rows that a holder of `held` out of `shards` brings.
+fn sample_rows(recipe: Recipe, held: usize, shards: u32) -> usize {
+    (recipe.sample_rows() * held).div_ceil(shards.max(1) as usize)
+}
+
+/// What so many `rows` take, with their image in the model's space.
+fn sample_bytes(recipe: Recipe, rows: usize) -> u64 {
+    (rows * 2 * recipe.spec.dimensions.max(SHORT_SPACE) * size_of::<f32>()) as u64
 }

@@ -180,7 +180,8 @@ impl Worker {
     /// One step of work on `body`, which is arriving; false if none could be done.
     async fn fold(self: &Arc<Self>, stamp: Stamp, body: &Arc<Collection>) -> bool {
         let (hindrance, own) = (self.follow_models().await.1, body.clone());
-        let folded = hindrance.allows(stamp) && blocking(move || own.fold()).await == Ok(true);
+        let folded =
+            hindrance.allows(stamp) && self.in_background(move || own.fold()).await == Ok(true);
         self.count_linked_rows(body);
         folded
     }

@@ -1,9 +1,10 @@
 //! What keeps the log short and the store small: checkpoints, compaction and garbage collection.
 //!
 //! The primary does it, to save work. Each step is decided by create-if-absent, so two that do it
-//! at once only waste time. `tail` turns entries into checkpoints, `snapshots` names some, and
-//! `garbage` deletes what the old ones needed.
+//! at once only waste time. `tail` turns entries into checkpoints, `compact` merges their runs,
+//! `snapshots` names some, and `garbage` deletes what the old ones needed.
 
+mod compact;
 mod garbage;
 mod snapshots;
 mod tail;
@@ -140,26 +141,6 @@ impl Worker {
         match self.keeper.last() {
             Some(known) => Ok(known.checkpoint),
             None => self.reread().await,
-        }
-    }
-
-    /// One step of compaction, if any is due.
-    async fn compact(&self, base: &Checkpoint) -> Result<Option<Arc<Checkpoint>>> {
-        let (sizes, now) = (self.config.settings.upkeep.sizes, || {
-            self.clock.unix_seconds()
-        });
-        let merged = self.store.compact(base, sizes, now).await?;
-        self.metrics.compactions.inc_by(merged.is_some().into());
-        Ok(merged.map(|merged| self.note(merged)))
-    }
-
-    async fn compact_until_tail_is_long(&self) -> Result<()> {
-        loop {
-            let _step = self.keeper.step.lock().await;
-            match self.compact(&*self.base().await?).await? {
-                Some(merged) if !self.is_long(&merged, 1) && self.is_keeper(&self.view()) => {}
-                _ => return Ok(()),
-            }
         }
     }
 }

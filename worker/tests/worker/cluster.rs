@@ -219,8 +219,8 @@ impl Cluster {
             .propose_layout(whole)
             .await
             .unwrap();
-        for process in self.processes.values() {
-            process.worker.ready(1).await.unwrap();
+        for number in rings.concat() {
+            self.worker(number).ready(1).await.unwrap();
         }
         self
     }

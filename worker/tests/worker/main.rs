@@ -1,6 +1,7 @@
 //! Whole clusters of real workers, on a network, a store and a clock that the test controls.
 
 mod aliases;
+mod balance;
 mod cluster;
 mod edits;
 mod failures;

@@ -32,6 +32,12 @@ pub enum Link {
     LosesTrials,
     /// A trial is held, and then says that a query of each kind took so many microseconds.
     Timed([u32; 3]),
+    /// A read takes so many milliseconds on its way there.
+    SlowReads(u64),
+    /// The worker says that its device is always in use.
+    Busy,
+    /// It says that it has rows without the codes that are due.
+    StillBuilding,
 }
 
 #[derive(Default)]
@@ -103,6 +109,28 @@ impl Peers for Network {
                             *seconds = f64::from(micros) / 1e6;
                         }
                     }
+                }
+                Ok(reply)
+            }
+            (Some(worker), Link::SlowReads(millis)) => {
+                if matches!(request.call, Some(Call::Read(_))) {
+                    tokio::time::sleep(Duration::from_millis(millis)).await;
+                }
+                Ok(worker.answer(request).await)
+            }
+            (Some(worker), Link::Busy) => {
+                let mut reply = worker.answer(request).await;
+                match &mut reply.reply {
+                    Some(Reply::Room(room)) => room.utilization = Some(1.0),
+                    Some(Reply::Stock(stock)) => stock.utilization = Some(1.0),
+                    _ => {}
+                }
+                Ok(reply)
+            }
+            (Some(worker), Link::StillBuilding) => {
+                let mut reply = worker.answer(request).await;
+                if let Some(Reply::Stock(stock)) = &mut reply.reply {
+                    (stock.collections.iter_mut()).for_each(|it| it.is_outdated = true);
                 }
                 Ok(reply)
             }

@@ -84,10 +84,12 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
 
     let media_type = match route.answer {
         "Text" => "text/plain",
+        "Csv" => "text/csv",
         _ => "application/json",
     };
     let answer = match route.access {
         Access::Open => named(route.answer),
+        _ if route.answer == "Csv" => named(route.answer),
         _ => json!({
             "type": "object",
             "required": ["result", "status", "time"],

@@ -25,6 +25,8 @@ pub fn routes() -> Vec<Route> {
             ["openapi", "This document", "Document", ""]),
         Route::new(Read, "GET /cluster", server::cluster,
             ["cluster_status", "Says that there are no peers to manage", "Cluster", ""]),
+        Route::new(Read, "GET /workload", server::workload,
+            ["workload", "The sizes and times of this worker's last batches", "Csv", ""]),
 
         Route::new(Read, "GET /collections", collections::list,
             ["get_collections", "List the collections", "Collections", ""]),

@@ -8,7 +8,7 @@ use sheaf_core::limits::{MAX_REPLICAS, MAX_SHARDS, MAX_SNAPSHOTS, MAX_WORKERS};
 use sheaf_crds::{Quantity, VectorIndexSpec};
 use sheaf_service::Schedule;
 use sheaf_store::{Claim, Location, TakeOver};
-use sheaf_worker::{Settings, Topology};
+use sheaf_worker::{Routing, Rule, Settings, Topology};
 
 use super::ports::PortArgs;
 use crate::Output;
@@ -37,6 +37,12 @@ pub struct Args {
     /// Acknowledges a write once every later read sees it, or once it is durable. [default: sync]
     #[arg(long, help_heading = "Workers", ignore_case = true)]
     replication: Option<Replication>,
+    /// Which replica gets a batch of queries: soonest, round-robin or local. [default: soonest]
+    #[arg(long, help_heading = "Workers", value_name = "POLICY")]
+    routing: Option<Rule>,
+    /// The most batches in a hundred that go to a second replica too, when late. [default: 5]
+    #[arg(long, help_heading = "Workers", value_name = "N", value_parser = value_parser!(u8).range(0..=100))]
+    hedge_percent: Option<u8>,
     /// The links to merge hits over: mesh, ring, hypercube, or one like 4-regular. [default: mesh]
     #[arg(long, help_heading = "Workers")]
     topology: Option<Topology>,
@@ -114,9 +120,15 @@ impl Args {
             _ => sheaf_worker::Replication::Sync,
         };
         let max_stale = spec.map(|spec| Duration::from_secs(spec.max_stale_seconds));
+        let routing =
+            (spec.and_then(|spec| spec.routing)).map_or_else(Routing::default, Routing::from);
         let mut settings = Settings {
             claim: Claim { owner, take_over },
             replication,
+            routing: Routing {
+                rule: self.routing.unwrap_or(routing.rule),
+                hedge_percent: self.hedge_percent.unwrap_or(routing.hedge_percent),
+            },
             topology: self.topology(spec)?,
             max_stale: self.max_stale.or(max_stale).unwrap_or_default(),
             cache_limit_bytes: self.cache_limit.map(|Quantity(bytes)| bytes),
@@ -165,6 +177,7 @@ mod tests {
     fn a_flag_wins_over_the_manifest_and_that_over_the_default() {
         let manifest = "{apiVersion: sheaf.dev/v1alpha1, kind: VectorIndex, metadata: {name: a},
             spec: {dimensions: 2, replication: Async, maxStaleSeconds: 5,
+                routing: {policy: Local, hedgePercent: 0},
                 storage: {retentionSeconds: 60, takeOverFrom: them},
                 snapshots: {schedule: '@daily', keep: 3}}}";
         let spec = VectorIndex::from_yaml(manifest).unwrap().spec;
@@ -175,24 +188,33 @@ mod tests {
                 claim,
                 replication,
                 max_stale,
+                routing:
+                    Routing {
+                        rule,
+                        hedge_percent,
+                    },
                 upkeep,
                 ..
             } = settings;
             let schedule = upkeep.schedule.map(|schedule| schedule.to_string());
             let (retention, keep) = (upkeep.retention, upkeep.keep_scheduled);
             let take_over = claim.take_over;
-            format!("{replication:?} {max_stale:?} {retention:?} {take_over:?} {schedule:?} {keep}")
+            format!(
+                "{replication:?} {max_stale:?} {retention:?} {take_over:?} {schedule:?} {keep} \
+                 {rule} {hedge_percent}"
+            )
         };
-        assert_eq!(shown("", None), "Sync 0ns 3600s No None 7");
+        assert_eq!(shown("", None), "Sync 0ns 3600s No None 7 soonest 5");
         assert_eq!(
             shown("", Some(&spec)),
-            r#"Async 5s 60s From("them") Some("@daily") 3"#
+            r#"Async 5s 60s From("them") Some("@daily") 3 local 0"#
         );
         let flags = "--replication sync --max-stale 1m --retention 0 --take-over \
-                     --snapshot-schedule @hourly --snapshot-keep 1";
+                     --snapshot-schedule @hourly --snapshot-keep 1 \
+                     --routing round-robin --hedge-percent 9";
         assert_eq!(
             shown(flags, Some(&spec)),
-            r#"Sync 60s 0ns Anyone Some("@hourly") 1"#
+            r#"Sync 60s 0ns Anyone Some("@hourly") 1 round-robin 9"#
         );
     }
 }

@@ -1456,7 +1456,7 @@ pub struct PeerRequest {
     /// The process that is meant. Addresses are reused, so any other answers `stranger`.
     #[prost(fixed64, tag = "1")]
     pub incarnation: u64,
-    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 20")]
     pub call: ::core::option::Option<peer_request::Call>,
 }
 /// Nested message and enum types in `PeerRequest`.
@@ -1488,13 +1488,16 @@ pub mod peer_request {
         /// Answer with `timings`.
         #[prost(message, tag = "10")]
         Trial(super::Trial),
+        /// Merge the runs of the checkpoint of this number, if it is the last. Answered with `compacted`.
+        #[prost(uint64, tag = "20")]
+        Compact(u64),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct PeerReply {
     #[prost(
         oneof = "peer_reply::Reply",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20"
     )]
     pub reply: ::core::option::Option<peer_reply::Reply>,
 }
@@ -1513,7 +1516,7 @@ pub mod peer_reply {
         Room(super::Room),
         /// A scan's hits, or an attention's sums, went over the ring.
         #[prost(message, tag = "5")]
-        Scanned(super::Empty),
+        Scanned(super::Scanned),
         #[prost(message, tag = "6")]
         Found(super::Found),
         #[prost(uint64, tag = "7")]
@@ -1532,6 +1535,8 @@ pub mod peer_reply {
         Trained(super::Empty),
         #[prost(message, tag = "13")]
         Timings(super::Timings),
+        #[prost(message, tag = "20")]
+        Compacted(super::Empty),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1660,7 +1665,7 @@ pub struct Push {
     pub logged_bytes: u64,
 }
 /// The bytes that more points may take. A figure that is absent cannot be read, or does not apply.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct Room {
     #[prost(uint64, optional, tag = "1")]
     pub gpu_bytes: ::core::option::Option<u64>,
@@ -1673,6 +1678,25 @@ pub struct Room {
     /// Whether the worker cannot follow the log, or write to it, and so is no use as the primary.
     #[prost(bool, tag = "5")]
     pub cut_off: bool,
+    /// How busy its device has been of late, from 0 to 1. One that does not say takes no `compact`.
+    #[prost(float, optional, tag = "6")]
+    pub utilization: ::core::option::Option<f32>,
+    /// The RAM that is set aside for trainings and compaction, and that none has reserved.
+    #[prost(uint64, tag = "7")]
+    pub upkeep_bytes: u64,
+}
+/// What a worker's part of a scan took.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Scanned {
+    /// From its start to its end. Absent from a worker that does not measure.
+    #[prost(uint64, optional, tag = "1")]
+    pub nanoseconds: ::core::option::Option<u64>,
+    /// The same, had it not shared the device with other reads.
+    #[prost(uint64, tag = "2")]
+    pub own_nanoseconds: u64,
+    /// The other reads that were running at its end.
+    #[prost(uint32, tag = "3")]
+    pub backlog: u32,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Read {
@@ -1816,6 +1840,9 @@ pub struct Stock {
     /// Empty while the device's memory cannot be read.
     #[prost(message, repeated, tag = "3")]
     pub collections: ::prost::alloc::vec::Vec<StockItem>,
+    /// As in `Room`.
+    #[prost(float, optional, tag = "4")]
+    pub utilization: ::core::option::Option<f32>,
 }
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct StockItem {
@@ -1846,6 +1873,9 @@ pub struct StockItem {
     /// The RAM that is free for building a graph; absent on a CPU, whose budget allows for that.
     #[prost(uint64, optional, tag = "10")]
     pub build_bytes: ::core::option::Option<u64>,
+    /// Whether it waits for another ring's graphs, and builds none.
+    #[prost(bool, tag = "11")]
+    pub is_deferring: bool,
 }
 /// Give samples of a collection each of these codes, and time single queries of them.
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -7,7 +7,7 @@ use sheaf_core::{Error, PointId, Result, Schema};
 use sheaf_index::{Collection, Halt};
 use sheaf_proto::{
     decode_floats,
-    v1::{Attend, Empty, Read, peer_reply::Reply},
+    v1::{Attend, Read, Scanned, peer_reply::Reply},
 };
 
 use super::sums::Sums;
@@ -31,7 +31,9 @@ impl Worker {
         let sieve = Sieve::received(read.filter.clone());
         let mine = self.attend_here(read, sieve, attend).await?;
         let merged = operation.merge(attend.root as usize, mine).await;
-        merged.map(|_| Reply::Scanned(Empty {})).map_err(ring_error)
+        merged
+            .map(|_| Reply::Scanned(Scanned::default()))
+            .map_err(ring_error)
     }
 
     /// It is made before the work, so that if that fails, what others send for it is dropped.
