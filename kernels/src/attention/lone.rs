@@ -2,9 +2,7 @@
 //!
 //! A block of pairs is read once, and stays in the level-1 cache for every query and head.
 
-use std::array::from_fn;
-
-use super::{Attention, Partial};
+use super::{Attention, Partial, panel::slices};
 use crate::simd::{Simd, prefetch};
 
 /// Pairs between two updates of the softmax; a whole number of registers.
@@ -88,21 +86,26 @@ pub fn attend<S: Simd>(simd: S, attention: &Attention<'_>) -> Partial {
 fn logits<S: Simd>(simd: S, query: &[f32], keys: &Block<'_>, first: usize) -> [f32; BLOCK] {
     let mut logits = [0.0; BLOCK];
     for (piece, query) in query.chunks(DEPTH).enumerate() {
-        let (first, whole) = (first + piece * DEPTH, query.len() / S::LANES * S::LANES);
-        for (logits, keys) in logits.chunks_exact_mut(SUMS).zip(keys.chunks_exact(SUMS)) {
-            let keys: [_; SUMS] = from_fn(|at| &keys[at][first..][..query.len()]);
+        let first = first + piece * DEPTH;
+        for (logits, keys) in logits
+            .chunks_exact_mut(SUMS)
+            .zip(keys.as_chunks::<SUMS>().0)
+        {
+            let keys = slices(keys, first, query.len());
             let mut sums = [simd.floats(0.0); SUMS];
-            for column in (0..whole).step_by(S::LANES) {
+            let mut column = 0;
+            while query.len() - column >= S::LANES {
                 let numbers = simd.load(&query[column..column + S::LANES]);
                 for at in 0..SUMS {
                     let key = simd.load(&keys[at][column..column + S::LANES]);
                     sums[at] = simd.mul_add(numbers, key, sums[at]);
                 }
+                column += S::LANES;
             }
-            if whole < query.len() {
-                let numbers = simd.load(&query[whole..]);
+            if column < query.len() {
+                let numbers = simd.load(&query[column..]);
                 for at in 0..SUMS {
-                    sums[at] = simd.mul_add(numbers, simd.load(&keys[at][whole..]), sums[at]);
+                    sums[at] = simd.mul_add(numbers, simd.load(&keys[at][column..]), sums[at]);
                 }
             }
             for at in 0..SUMS {
@@ -140,11 +143,12 @@ fn weigh<S: Simd>(
         column += SUMS * S::LANES;
     }
     for sum in rest {
-        let mut added = simd.floats(0.0);
-        for (&weight, value) in weights.iter().zip(values) {
-            added = simd.mul_add(simd.floats(weight), simd.load(&value[column..end]), added);
+        let mut added = [simd.floats(0.0); 2];
+        for (at, (&weight, value)) in weights.iter().zip(values).enumerate() {
+            let numbers = simd.load(&value[column..end]);
+            added[at % 2] = simd.mul_add(simd.floats(weight), numbers, added[at % 2]);
         }
-        *sum = simd.add(*sum, added);
+        *sum = simd.add(*sum, simd.add(added[0], added[1]));
         column += S::LANES;
     }
 }

@@ -84,6 +84,7 @@ impl<'a> Attention<'a> {
     }
 
     /// Whether each value is its own key, so that one copy serves as both.
+    #[inline]
     pub fn shares_rows(&self) -> bool {
         std::ptr::eq(self.keys.values, self.values.values)
             && self.keys.dimensions == self.values.dimensions
@@ -112,6 +113,7 @@ impl<'a> Attention<'a> {
         Partial::empty(self.queries.len(), self.heads, self.values.dimensions)
     }
 
+    #[inline(always)]
     fn pair(&self, at: usize) -> (&'a [f32], &'a [f32]) {
         let (key, value) = (self.key_rows[at] as usize, self.value_rows[at] as usize);
         (self.keys.row(key), self.values.row(value))

@@ -8,7 +8,7 @@
 //! sums[column][query] += Σ values[pair][column] * weights[pair][query]     over a block's pairs
 //! ```
 
-use std::{array::from_fn, ops::Range};
+use std::ops::Range;
 
 use super::{Attention, Partial};
 use crate::simd::{Simd, prefetch};
@@ -73,13 +73,16 @@ impl<'a, S: Simd, const R: usize> Panel<'a, S, R> {
                 prefetch(&key(ahead)[..width.min(PREFETCH_NUMBERS)]);
             }
             // The last pair fills up a tile that is short.
-            let keys: [_; TILE] = from_fn(|at| key((first + at).min(pairs.end - 1)));
+            let mut rows: [&[f32]; TILE] = [&[]; TILE];
+            for (at, row) in rows.iter_mut().enumerate() {
+                *row = key((first + at).min(pairs.end - 1));
+            }
             for (piece, columns) in self.columns.chunks(DEPTH).enumerate() {
-                let keys: [_; TILE] = from_fn(|at| &keys[at][piece * DEPTH..][..columns.len()]);
+                let keys = slices(&rows, piece * DEPTH, columns.len());
                 let mut sums = [[simd.floats(0.0); R]; TILE];
-                for (at, column) in columns.iter().enumerate() {
+                for at in 0..columns.len() {
                     for line in 0..TILE {
-                        add_product(simd, &mut sums[line], keys[line][at], column);
+                        add_product(simd, &mut sums[line], keys[line][at], &columns[at]);
                     }
                 }
                 for (line, sums) in tile.iter_mut().zip(sums) {
@@ -99,6 +102,21 @@ impl<'a, S: Simd, const R: usize> Panel<'a, S, R> {
         }
         largest
     }
+}
+
+/// The same columns of each of `rows`. Unlike `array::map` this is always inlined, so a loop over
+/// them knows their length and checks no bounds.
+#[inline(always)]
+pub fn slices<'a, const N: usize>(
+    rows: &[&'a [f32]; N],
+    first: usize,
+    length: usize,
+) -> [&'a [f32]; N] {
+    let mut slices = *rows;
+    for slice in &mut slices {
+        *slice = &slice[first..first + length];
+    }
+    slices
 }
 
 #[inline(always)]

@@ -13,8 +13,8 @@ use crate::{
     wide::sum_over,
 };
 
-/// A logit so far under the largest gives a weight that no f32 can hold.
-const NEGLIGIBLE: f64 = 104.0;
+/// Rows so far under the largest logit weigh less than an f32's rounding, even 4 billion together.
+const NEGLIGIBLE: f64 = 40.0;
 
 /// The online softmax of one query and head.
 #[derive(Clone)]
