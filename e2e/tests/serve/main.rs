@@ -5,6 +5,7 @@
 
 mod attention;
 mod azurite;
+mod balance;
 mod bench;
 mod crash;
 mod damage;

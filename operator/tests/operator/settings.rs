@@ -52,6 +52,18 @@ fn every_setting_of_the_pods_changes_them_and_their_revision() {
 }
 
 #[test]
+fn routing_reaches_the_workers_and_its_defaults_change_no_pod() {
+    let pod = |spec| pod_of(&mut World::new(&[&[]], spec));
+    let spelled_out = json!({ "routing": { "policy": "Soonest", "hedgePercent": 5 } });
+    assert_eq!(pod(spelled_out), pod(json!({})));
+    let other = pod(json!({ "routing": { "policy": "RoundRobin", "hedgePercent": 0 } }));
+    let arguments = other["spec"]["containers"][0]["args"].as_array().unwrap();
+    for flag in ["--routing=round-robin", "--hedge-percent=0"] {
+        assert!(arguments.contains(&json!(flag)), "{arguments:?}");
+    }
+}
+
+#[test]
 fn a_request_replaces_the_models_and_a_limit_caps_it() {
     let (requests, limits) = (json!({ "cpu": "1.5" }), json!({ "memory": "512Mi" }));
     let pod = pod_with(json!({ "resources": { "requests": requests, "limits": limits } }));

@@ -1,0 +1,1 @@
+"""Routing and background work, on real `sheaf-worker` processes."""
