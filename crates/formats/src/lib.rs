@@ -3,6 +3,7 @@
 //! Readers stream, so a file may be larger than memory, and they trust nothing in it. This crate
 //! is synchronous and knows no network: a bucket's object is just another [`Input`].
 
+pub mod edges;
 mod error;
 mod format;
 mod input;

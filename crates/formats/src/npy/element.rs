@@ -75,6 +75,19 @@ impl Element {
         Ok(())
     }
 
+    /// The integers in `raw`, none of which may be negative.
+    pub fn to_unsigned(self, raw: &[u8]) -> Result<Vec<u64>, String> {
+        let unsigned = |bits| match self.kind {
+            Kind::Float => Err(format!("holds float{}, not integers", 8 * self.bytes)),
+            Kind::Signed if self.signed(bits) < 0 => Err(format!(
+                "holds {}, and no id is negative",
+                self.signed(bits)
+            )),
+            _ => Ok(bits),
+        };
+        self.bits(raw).map(unsigned).collect()
+    }
+
     fn bits(self, raw: &[u8]) -> impl Iterator<Item = u64> {
         let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
         raw.chunks_exact(self.bytes).map(move |number| {

@@ -88,9 +88,14 @@ impl Header {
 
     /// The header of a matrix of the type `descr`. It has 128 bytes, whatever the shape.
     pub fn to_bytes(descr: &str, rows: usize, columns: usize) -> Vec<u8> {
-        let text = format!(
-            "{{'descr': '{descr}', 'fortran_order': False, 'shape': ({rows}, {columns}), }}"
-        );
+        Self::of_shape(descr, false, &format!("{rows}, {columns}"))
+    }
+
+    /// The same for one or two axes, whose lengths `shape` lists, in C's order or by column.
+    pub fn of_shape(descr: &str, by_column: bool, shape: &str) -> Vec<u8> {
+        let order = if by_column { "True" } else { "False" };
+        let text =
+            format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}");
         let before = MAGIC.len() + 4;
         let length = (before + text.len() + 1).next_multiple_of(ALIGN_BYTES) - before;
         let text = format!("{text:<0$}\n", length - 1);

@@ -22,6 +22,7 @@ use std::{
 use sheaf_core::{Payload, PointId};
 
 use self::row::Row;
+pub(crate) use self::{csv::edges as csv_edges, parquet::edges as parquet_edges};
 pub use self::{
     ids::{derived_id, id_of_text},
     vector::parse_vector,

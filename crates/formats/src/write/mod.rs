@@ -14,6 +14,7 @@ use std::{
 use sheaf_core::{Payload, PointId, limits::MAX_DIMENSIONS};
 use tempfile::NamedTempFile;
 
+pub(crate) use self::sink::draft;
 use self::{parquet::Table, rows::Rows, sink::Sink};
 use crate::{Error, Format, Input, Options, Result, format::extension};
 

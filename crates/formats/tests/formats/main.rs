@@ -2,6 +2,7 @@
 
 mod columns;
 mod csv;
+mod edges;
 mod ids;
 mod inputs;
 mod jsonl;

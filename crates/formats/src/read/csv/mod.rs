@@ -1,12 +1,13 @@
 //! CSV and its kin, as people and spreadsheets save them.
 
+mod edges;
 mod layout;
 mod record;
 mod types;
 
 use std::{collections::VecDeque, iter};
 
-pub use self::types::is_json;
+pub use self::{edges::read as edges, types::is_json};
 use self::{
     layout::Layout,
     record::Record,

@@ -1,5 +1,6 @@
 //! Parquet.
 
+mod edges;
 mod groups;
 mod int96;
 mod pandas;
@@ -12,6 +13,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use parquet::basic::ConvertedType;
 
+pub use self::edges::read as edges;
 use self::{
     groups::Groups,
     pandas::{Frame, RangeIndex},

@@ -1,0 +1,109 @@
+//! Edges in CSV and its kin: under a header, or as two bare columns.
+
+use std::iter;
+
+use sheaf_core::{Edge, PointId};
+
+use super::record::Record;
+use crate::{
+    edges::{Columns, Edges},
+    error::{Fault, quote},
+    input::Body,
+    read::{
+        ids::Id,
+        lines::{Line, Lines},
+    },
+};
+
+const DELIMITERS: [char; 5] = [',', '\t', ';', '|', ' '];
+/// A header is looked for among so many lines, since a title may stand above it.
+const TOP_LINES: usize = 32;
+const BARE: Columns = Columns {
+    source: 0,
+    target: 1,
+    score: None,
+};
+
+/// Published edge lists start with lines of this kind.
+fn is_comment(text: &str) -> bool {
+    text.trim_start().starts_with(['#', '%'])
+}
+
+fn cells(text: &str, delimiter: char) -> Record {
+    let text = text.to_owned();
+    let (mut line, mut record) = (iter::once(Ok(Line { number: 1, text })), Record::default());
+    match record.read(&mut line, delimiter) {
+        Ok(true) => record,
+        _ => Record::default(),
+    }
+}
+
+/// The delimiter, the columns, how many cells a row has, and the lines above the first row.
+fn layout(top: &[Line]) -> Result<(char, Columns, usize, usize), Fault> {
+    for (at, line) in top.iter().enumerate() {
+        // `numpy.savetxt` makes a comment of the header.
+        let text = line.text.trim_start_matches(['#', '%']);
+        for delimiter in DELIMITERS {
+            let record = cells(text, delimiter);
+            let names = Vec::from_iter(record.cells());
+            // A sentence may hold the words "from" and "to".
+            let is_prose = delimiter == ' ' && names.len() > 3;
+            if let (Ok(columns), false) = (Columns::named(&names), is_prose) {
+                return Ok((delimiter, columns, names.len(), at + 1));
+            }
+        }
+    }
+    let is_row = |line: &&Line| !is_comment(&line.text) && !line.text.trim().is_empty();
+    let Some(first) = top.iter().find(is_row) else {
+        return Ok((',', BARE, 2, 0));
+    };
+    let split = DELIMITERS.map(|delimiter| (delimiter, cells(&first.text, delimiter)));
+    let (delimiter, record) = (split.iter().find(|it| it.1.width() > 1)).unwrap_or(&split[0]);
+    // Other text could as well be names as ids.
+    let is_id = |cell: &str| cell.parse::<f64>().is_ok() || PointId::parse_uuid(cell).is_some();
+    match Columns::named(&Vec::from_iter(record.cells())) {
+        Err(cause) if record.width() != 2 || !record.cells().all(is_id) => {
+            Err(first.place().fault(cause))
+        }
+        _ => Ok((*delimiter, BARE, 2, 0)),
+    }
+}
+
+fn id(cell: &str) -> Result<PointId, String> {
+    let is_float = cell.contains('.') && cell.starts_with(|c: char| c.is_ascii_digit());
+    match cell.parse() {
+        // pandas and `numpy.savetxt` save integers so.
+        Ok(number) if is_float => Id::float(number, f64::MANTISSA_DIGITS),
+        _ => Id::text(cell),
+    }
+    .map(|id| id.point)
+}
+
+fn edge(record: &Record, columns: Columns, width: usize) -> Result<Edge, String> {
+    if let Some(cell) = record.cells().skip(width).find(|cell| !cell.is_empty()) {
+        return Err(format!("the cell {} is in no column", quote(cell)));
+    }
+    let cell = |at| record.cell(at).trim();
+    let score = (columns.score).and_then(|at| cell(at).replace(',', ".").parse().ok());
+    Ok(Edge {
+        source: id(cell(columns.source)).map_err(|why| format!("the source: {why}"))?,
+        target: id(cell(columns.target)).map_err(|why| format!("the target: {why}"))?,
+        score: score.unwrap_or(f32::NAN),
+    })
+}
+
+pub fn read(body: Body, head: &[u8]) -> Result<Edges, Fault> {
+    let mut lines = Lines::new(body, head);
+    let top: Vec<Line> = lines.by_ref().take(TOP_LINES).collect::<Result<_, _>>()?;
+    let (delimiter, columns, width, above) = layout(&top)?;
+    let lines = top.into_iter().skip(above).map(Ok).chain(lines);
+    let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(|it| is_comment(&it.text)));
+    let mut record = Record::default();
+    Ok(Box::new(iter::from_fn(move || {
+        match record.read(&mut lines, delimiter) {
+            Ok(true) => Some(edge(&record, columns, width).map_err(|it| record.place().fault(it))),
+            Ok(false) => None,
+            Err(fault) => Some(Err(fault)),
+        }
+    })))
+}
