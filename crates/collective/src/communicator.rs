@@ -79,6 +79,12 @@ impl Communicator {
         self.0.mailboxes.retire_before(epoch);
     }
 
+    /// Drops what others have sent, or will send, for operations of `epoch` that have not begun here.
+    /// Otherwise it would be kept until their deadlines.
+    pub fn abandon(&self, epoch: u64) {
+        self.0.mailboxes.abandon(epoch);
+    }
+
     /// Waits until all that was sent has arrived, or been given up. An operation returns once it
     /// has its own result, so call this before the process ends.
     pub async fn flush(&self) {

@@ -37,5 +37,7 @@ pub(crate) const MAX_RELAYED_FRAMES: usize = RELAYED_BYTES / FRAME_OVERHEAD_BYTE
 
 /// Ended operations that a process remembers, to drop their late frames and refuse their ids.
 pub const REMEMBERED_OPERATIONS: usize = 4_096;
+/// Abandoned epochs that a process remembers, to drop their late frames.
+pub const REMEMBERED_EPOCHS: usize = 64;
 /// Peers that get a label of their own in metrics.
 pub const LABELLED_PEERS: usize = 256;

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{Trouble, cost_bytes, mailbox::Mailbox};
 use crate::{
     Error,
-    limits::{EARLY_BYTES, REMEMBERED_OPERATIONS},
+    limits::{EARLY_BYTES, REMEMBERED_EPOCHS, REMEMBERED_OPERATIONS},
     wire::{Empty, Fault, Frame, Key, Progress, frame::Content, receipt::Outcome},
 };
 
@@ -28,6 +28,8 @@ pub(crate) struct Mailboxes(Mutex<State>);
 #[derive(Default)]
 struct State {
     first_epoch: u64,
+    /// The latest epochs that were given up, oldest first.
+    abandoned: VecDeque<u64>,
     boxes: HashMap<Id, Mailbox>,
     /// For those that have not begun here: when their senders give up, and the bytes that they hold.
     early: HashMap<Id, (Instant, usize)>,
@@ -82,7 +84,7 @@ impl Mailboxes {
         if key.epoch < state.first_epoch {
             return Some(Outcome::Refused(retired(key)));
         }
-        let ended = state.ended.contains_key(&id);
+        let ended = state.ended.contains_key(&id) || state.abandoned.contains(&key.epoch);
         let has_begun = state.boxes.get(&id).is_some_and(Mailbox::has_begun);
         match content {
             Content::Inquiry(_) => {
@@ -94,7 +96,7 @@ impl Mailboxes {
             Content::Credit(_) => return None,
             // Its sender would take a receipt for success, and may not have heard of the failure.
             Content::Piece(_) if ended && frame.prompt => {
-                let Error { peer, cause } = state.ended[&id].clone()?;
+                let Error { peer, cause } = state.ended.get(&id)?.clone()?;
                 return Some(Outcome::Failed(Fault { peer, cause }));
             }
             _ if ended => return None,
@@ -147,6 +149,18 @@ impl Mailboxes {
                 group,
             };
             self.fail(key, Trouble::Retired);
+        }
+    }
+
+    pub fn abandon(&self, epoch: u64) {
+        let mut state = self.0.lock();
+        if state.abandoned.len() == REMEMBERED_EPOCHS {
+            state.abandoned.pop_front();
+        }
+        state.abandoned.push_back(epoch);
+        for id in Vec::from_iter(state.early.keys().copied().filter(|id| id.0 == epoch)) {
+            state.release(id);
+            state.boxes.remove(&id);
         }
     }
 

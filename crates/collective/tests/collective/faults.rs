@@ -224,6 +224,18 @@ async fn an_operation_that_is_dropped_before_it_begins_frees_what_was_sent_for_i
 }
 
 #[tokio::test(start_paused = true)]
+async fn nothing_is_kept_for_an_abandoned_epoch() {
+    let (ranks, _) = Ranks::in_memory(2, Topology::Mesh, 0);
+    let (sender, receiver) = (&ranks.groups[0], &ranks.communicators[1]);
+    sender.operation(1).send(1, "early".into()).await.unwrap();
+    receiver.abandon(2);
+    assert_eq!(receiver.held().operations, 1);
+    receiver.abandon(1);
+    sender.operation(2).send(1, "late".into()).await.unwrap();
+    assert_eq!(receiver.held(), Held::default());
+}
+
+#[tokio::test(start_paused = true)]
 async fn messages_of_an_old_epoch_are_dropped() {
     let (ranks, _) = Ranks::in_memory(2, Topology::Mesh, 0);
     let (a, b) = (&ranks.groups[0], &ranks.groups[1]);
