@@ -4,7 +4,7 @@ use sheaf_core::{Bitmap, ErrorKind, Metric, Result, memory::Footprint};
 use sheaf_kernels::{Device, Neighbour, Ranker, Rows, Shortlist};
 
 /// Codes that are on the device at once.
-const PIECE_BYTES: u64 = 64 << 20;
+pub const PIECE_BYTES: u64 = 64 << 20;
 
 /// Queries, and how many neighbours each wants.
 pub type Ask<'a> = (Rows<'a>, usize);

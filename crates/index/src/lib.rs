@@ -13,6 +13,7 @@ mod contents;
 mod curve;
 mod exact;
 mod fold;
+mod frozen;
 pub mod hnsw;
 pub mod ivf;
 mod mapped;
@@ -30,6 +31,7 @@ mod write;
 
 pub use attention::Attend;
 pub use collection::{Collection, Options, Stats};
+pub use frozen::{Frozen, Toil};
 pub use search::Aim;
 pub use shards::Shards;
 pub use turns::Halt;

@@ -6,6 +6,7 @@ mod concurrency;
 mod device;
 mod failures;
 mod filters;
+mod frozen;
 mod hnsw;
 mod indexes;
 mod ivf;
