@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use sheaf_api::{Backend, Census, CollectionInfo};
 use sheaf_core::{
     AliasChange, Attended, Attention, Facet, Filter, Group, Grouping, Include, Page, Point,
     PointId, Query, Result, Schema, SchemaChange, ScoredPoint, Scroll, Snapshot, Term, Update,
     VectorSpec,
+    job::{EdgePage, Job, JobSpec},
 };
 use sheaf_proto::v1::{DropCollection, operation::Kind};
 
@@ -167,5 +169,37 @@ impl Backend for Index {
 
     async fn delete_snapshot(&self, name: &str) -> Result<()> {
         self.0.delete_snapshot(name).await
+    }
+
+    async fn start_job(&self, name: &str, spec: JobSpec) -> Result<Job> {
+        self.0.start_job(name, spec).await
+    }
+
+    async fn upload_input(&self, id: &str, input: &str, at: u64, piece: Bytes) -> Result<u64> {
+        self.0.upload_input(id, input, at, piece).await
+    }
+
+    async fn run_job(&self, id: &str) -> Result<Job> {
+        self.0.run_job(id).await
+    }
+
+    async fn jobs(&self) -> Result<Vec<Job>> {
+        self.0.list_jobs().await
+    }
+
+    async fn job(&self, id: &str) -> Result<Job> {
+        self.0.show_job(id).await
+    }
+
+    async fn job_edges(&self, id: &str, after: Option<PointId>) -> Result<EdgePage> {
+        self.0.job_edges(id, after).await
+    }
+
+    async fn cancel_job(&self, id: &str) -> Result<Job> {
+        self.0.cancel_job(id).await
+    }
+
+    async fn delete_job(&self, id: &str) -> Result<()> {
+        self.0.delete_job(id).await
     }
 }

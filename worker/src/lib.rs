@@ -20,6 +20,7 @@ mod graphs;
 pub mod grpc;
 mod hardware;
 mod indexing;
+mod jobs;
 mod liveness;
 mod log;
 mod low_water;

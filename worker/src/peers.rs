@@ -123,6 +123,7 @@ impl Worker {
                 compacted.map(|()| Reply::Compacted(Empty {}))
             }
             Call::Read(read) => self.take_read(read).await,
+            Call::Job(call) => self.take_job_call(call).await.map(Reply::Job),
             Call::CreateSnapshot(name) => self.take_snapshot(name).await.map(Reply::Snapshot),
             Call::DeleteSnapshot(name) => self.drop_snapshot(name).await.map(Reply::Snapshot),
         }

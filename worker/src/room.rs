@@ -69,6 +69,8 @@ impl Worker {
             cached.live_bytes += (stats.disk_bytes as f64 * live_share(&stats)) as u64;
             cached.refused |= stats.unsaved_bytes > 0;
         }
+        cached.bytes += self.jobs.file_bytes();
+        cached.live_bytes += self.jobs.file_bytes();
         cached
     }
 

@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use sheaf_core::{
     AliasChange, Attended, Attention, Error, Facet, Filter, Group, Grouping, Include, KeyPath,
     Page, Point, PointId, Points, Query, Result, Schema, SchemaChange, ScoredPoint, Scroll,
     Selection, Snapshot, Term, Update, VectorSpec, Wiring,
+    job::{EdgePage, Job, JobSpec},
 };
 
 /// What any worker knows of a collection.
@@ -125,4 +127,48 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Deletes a snapshot, or fails with `ErrorKind::NotFound`.
     async fn delete_snapshot(&self, name: &str) -> Result<()>;
+
+    /// Takes a job over a collection. It runs at once, unless it has inputs to wait for.
+    async fn start_job(&self, _name: &str, _spec: JobSpec) -> Result<Job> {
+        no_jobs()
+    }
+
+    /// Takes the piece of a waiting job's input that starts at an offset, and gives the input's length.
+    async fn upload_input(&self, _id: &str, _input: &str, _at: u64, _piece: Bytes) -> Result<u64> {
+        no_jobs()
+    }
+
+    /// Starts a job that has its inputs. One that has been started stays as it is.
+    async fn run_job(&self, _id: &str) -> Result<Job> {
+        no_jobs()
+    }
+
+    /// The jobs of every worker that answers, oldest first.
+    async fn jobs(&self) -> Result<Vec<Job>> {
+        Ok(Vec::new())
+    }
+
+    /// A job as it is now. One that is unknown, or lost with its worker, is `ErrorKind::NotFound`.
+    async fn job(&self, _id: &str) -> Result<Job> {
+        no_jobs()
+    }
+
+    /// A page of the edges of a job that is done: those of the next targets after a point.
+    async fn job_edges(&self, _id: &str, _after: Option<PointId>) -> Result<EdgePage> {
+        no_jobs()
+    }
+
+    /// Ends a job, unless it has ended, and gives it as it then is.
+    async fn cancel_job(&self, _id: &str) -> Result<Job> {
+        no_jobs()
+    }
+
+    /// Cancels a job, frees its result and forgets it.
+    async fn delete_job(&self, _id: &str) -> Result<()> {
+        no_jobs()
+    }
+}
+
+fn no_jobs<T>() -> Result<T> {
+    Err(Error::invalid("this server runs no jobs"))
 }

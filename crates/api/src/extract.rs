@@ -95,6 +95,17 @@ async fn body_bytes<S: Send + Sync>(request: Request, state: &S) -> Result<Bytes
     body.map_err(|rejection| Failure::bad_request(rejection.body_text()))
 }
 
+/// The body as it is.
+pub struct Raw(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Raw {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        body_bytes(request, state).await.map(Self)
+    }
+}
+
 /// The body, read as JSON whatever its content type, since `curl -d` claims a form.
 pub struct Json<T>(pub T);
 

@@ -3,6 +3,8 @@
 mod cluster;
 mod erase;
 mod export;
+mod job;
+mod knn;
 mod load;
 mod lock;
 mod manifest;
@@ -37,6 +39,8 @@ enum Command {
     Export(export::Args),
     /// Finds the points nearest to a vector or to a point.
     Query(query::Args),
+    /// Finds the nearest neighbours of every point, or its near-duplicates.
+    Knn(knn::Args),
     /// Takes, lists, deletes and restores snapshots.
     Snapshot(snapshot::Args),
     /// Deletes an index for good, with its snapshots. Its workers must have ended.
@@ -78,6 +82,7 @@ fn main() -> ExitCode {
         Command::Load(args) => load::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Query(args) => query::run(&args),
+        Command::Knn(args) => knn::run(&args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Erase(args) => erase::run(&args),
         Command::Plan(args) => plan::run(args),

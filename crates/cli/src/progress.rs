@@ -11,7 +11,8 @@ const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Progress {
     bar: ProgressBar,
-    verb: &'static str,
+    verb: String,
+    thing: &'static str,
     started: Instant,
     last_line: Instant,
 }
@@ -32,15 +33,21 @@ impl Progress {
         let bar = ProgressBar::no_length().with_style(style(""));
         Self {
             bar: bar.with_finish(ProgressFinish::AndClear),
-            verb: "",
+            verb: String::new(),
+            thing: "",
             started: Instant::now(),
             last_line: Instant::now(),
         }
     }
 
     /// Starts to count points, of which there are `total` if that is known.
-    pub fn start(&mut self, verb: &'static str, total: Option<u64>) {
-        (self.verb, self.started) = (verb, Instant::now());
+    pub fn start(&mut self, verb: &str, total: Option<u64>) {
+        self.start_counting(verb, "point", total);
+    }
+
+    /// The same for any `thing`.
+    pub fn start_counting(&mut self, verb: &str, thing: &'static str, total: Option<u64>) {
+        (self.verb, self.thing, self.started) = (verb.into(), thing, Instant::now());
         self.bar.reset();
         let template = match total {
             Some(total) => {
@@ -53,16 +60,16 @@ impl Progress {
             }
         };
         self.bar.set_style(style(template));
-        self.bar.set_message(verb);
+        self.bar.set_message(self.verb.clone());
     }
 
     pub fn add(&mut self, points: u64) {
         self.bar.inc(points);
-        let (verb, done) = (self.verb, self.bar.position());
+        let (verb, done) = (&self.verb, self.bar.position());
         let rate = HumanCount((done as f64 / self.started.elapsed().as_secs_f64()) as u64);
         let points = match self.bar.length() {
-            Some(total) => format!("{} of {}", HumanCount(done), counted(total, "point")),
-            None => counted(done, "point"),
+            Some(total) => format!("{} of {}", HumanCount(done), counted(total, self.thing)),
+            None => counted(done, self.thing),
         };
         let line = format!("{verb} {points}, {rate} a second");
         if !self.bar.is_hidden() {

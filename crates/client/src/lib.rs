@@ -7,6 +7,7 @@ mod collection;
 mod endpoint;
 mod filter;
 mod http;
+mod jobs;
 mod pages;
 mod point;
 mod retry;

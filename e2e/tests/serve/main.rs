@@ -18,6 +18,7 @@ mod full;
 mod gcs;
 mod grpc;
 mod keys;
+mod knn;
 mod minio;
 mod new_keys;
 mod observe;

@@ -84,6 +84,8 @@ fn grace(request: &PeerRequest) -> Option<Duration> {
         Call::Write(_) | Call::Edit(_) | Call::CreateSnapshot(_) | Call::DeleteSnapshot(_) => {
             Some(Duration::MAX)
         }
+        // Clients cause some of these, and none is long.
+        Call::Job(_) => Some(Duration::MAX),
         Call::Push(_) | Call::Ping(_) | Call::TakeStock(_) | Call::Trial(_) | Call::Compact(_) => {
             None
         }

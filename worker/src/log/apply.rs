@@ -103,6 +103,7 @@ impl Worker {
                 view.last_removal = Some(self.clock.now());
             }
         });
+        self.jobs.note_entry(&self.view());
         Ok(())
     }
 

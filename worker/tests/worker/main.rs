@@ -12,6 +12,7 @@ mod graphs;
 mod grpc;
 mod hnsw;
 mod ivf;
+mod jobs;
 mod moves;
 mod network;
 mod owners;

@@ -28,6 +28,10 @@ pub enum Link {
     LateAttention,
     /// The call to an attention arrives as protobuf shows it to a release that lacks one.
     LacksAttention,
+    /// Each call about a job takes a second on its way there.
+    LateJobs,
+    /// Such a call arrives as protobuf shows it to a release that lacks jobs.
+    LacksJobs,
     /// The call to a trial is cut off.
     LosesTrials,
     /// A trial is held, and then says that a query of each kind took so many microseconds.
@@ -94,6 +98,16 @@ impl Peers for Network {
                     match link {
                         Link::LateAttention => tokio::time::sleep(Duration::from_secs(5)).await,
                         _ => read.what = None,
+                    }
+                }
+                Ok(worker.answer(request).await)
+            }
+            (Some(worker), Link::LateJobs | Link::LacksJobs) => {
+                let mut request = request;
+                if matches!(request.call, Some(Call::Job(_))) {
+                    match link {
+                        Link::LateJobs => tokio::time::sleep(Duration::from_secs(1)).await,
+                        _ => request.call = None,
                     }
                 }
                 Ok(worker.answer(request).await)

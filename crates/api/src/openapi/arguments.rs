@@ -4,14 +4,15 @@ use axum::extract::State;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use crate::{
-    extract::{Json, JsonOrPacked, Path},
+    extract::{Json, JsonOrPacked, Path, Raw},
     reply::Result,
     shared::Recall,
 };
 
 #[derive(Clone, Copy)]
 pub struct Body {
-    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    /// `None` for bytes of any kind.
+    pub schema: Option<fn(&mut SchemaGenerator) -> Schema>,
     pub required: bool,
     pub may_be_packed: bool,
 }
@@ -19,7 +20,7 @@ pub struct Body {
 impl Body {
     const fn of<T: JsonSchema>(required: bool, may_be_packed: bool) -> Option<Self> {
         Some(Self {
-            schema: SchemaGenerator::subschema_for::<T>,
+            schema: Some(SchemaGenerator::subschema_for::<T>),
             required,
             may_be_packed,
         })
@@ -56,6 +57,14 @@ impl<M, A, B, D: Arguments> Arguments for (M, A, B, Recall, D) {
 impl<T> Arguments for State<T> {}
 
 impl<T> Arguments for Path<T> {}
+
+impl Arguments for Raw {
+    const BODY: Option<Body> = Some(Body {
+        schema: None,
+        required: true,
+        may_be_packed: false,
+    });
+}
 
 impl<T: JsonSchema> Arguments for Json<T> {
     const BODY: Option<Body> = Body::of::<T>(true, false);

@@ -117,9 +117,12 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
         operation["security"] = json!([]);
     }
     if let Some(body) = route.body {
-        let example: Value = serde_json::from_str(route.example).expect("an example is JSON");
-        let schema = (body.schema)(generator);
-        let mut content = json!({"application/json": {"schema": schema, "example": example}});
+        let mut content = json!({"application/octet-stream": {}});
+        if let Some(schema) = body.schema {
+            let example: Value = serde_json::from_str(route.example).expect("an example is JSON");
+            content =
+                json!({"application/json": {"schema": schema(generator), "example": example}});
+        }
         if body.may_be_packed {
             content[packed::CONTENT_TYPE] = json!({});
         }

@@ -2,6 +2,7 @@
 
 mod attention;
 mod collections;
+mod jobs;
 mod points;
 mod query;
 mod server;

@@ -2,7 +2,7 @@
 
 use super::{
     Access::{Free, Open, Read, Write},
-    Route, attention, collections, points, query, server, snapshots, updates,
+    Route, attention, collections, jobs, points, query, server, snapshots, updates,
 };
 use crate::wire::{
     point::UpdateVectors,
@@ -134,5 +134,24 @@ pub fn routes() -> Vec<Route> {
             ["list_full_snapshots", "List the snapshots, oldest first", "Snapshots", ""]),
         Route::new(Free, "DELETE /snapshots/{name}", snapshots::delete,
             ["delete_full_snapshot", "Delete a snapshot", "Done", ""]),
+
+        Route::new(Write, "POST /collections/{name}/knn", jobs::knn,
+            ["start_knn", "Start a job that finds the neighbours of every point", "Job",
+             r#"{"k": 5}"#]),
+        Route::new(Read, "GET /jobs", jobs::list,
+            ["list_jobs", "List the jobs, oldest first", "Jobs", ""]),
+        Route::new(Read, "GET /jobs/{id}", jobs::show,
+            ["get_job", "A job's state and progress", "Job", ""]),
+        Route::new(Write, "PUT /jobs/{id}/inputs/{input}/{offset}", jobs::upload,
+            ["upload_job_input", "Upload a piece of an input; gives the bytes that it then has", "Bytes", ""]),
+        Route::new(Write, "POST /jobs/{id}/start", jobs::start,
+            ["start_job", "Start a job that has its inputs", "Job", ""]),
+        Route::new(Read, "POST /jobs/{id}/edges", jobs::edges,
+            ["get_job_edges", "A page of the edges that a job has found", "Edges",
+             r#"{"after": 41}"#]),
+        Route::new(Free, "POST /jobs/{id}/cancel", jobs::cancel,
+            ["cancel_job", "End a job, unless it has ended", "Job", ""]),
+        Route::new(Free, "DELETE /jobs/{id}", jobs::delete,
+            ["delete_job", "Cancel a job, free its result and forget it", "Done", ""]),
     ]
 }

@@ -37,6 +37,7 @@ mod field;
 mod filter;
 mod form;
 pub mod index;
+pub mod job;
 mod lacking;
 pub mod point;
 pub mod query;

@@ -71,6 +71,7 @@ async fn each_example_is_accepted_and_answered_as_described_and_no_other_method_
             let creates = operation["operationId"] == "create_collection";
             let uri = path.replace("{name}", if creates { "new" } else { "c" });
             let uri = uri.replace("{id}", "0").replace("{key}", "a");
+            let uri = uri.replace("{input}", "a").replace("{offset}", "0");
             let request = &operation["requestBody"]["content"]["application/json"];
             let body = request["example"].to_string().replace("notes", "c");
             let route = format!("{} {uri}", method.to_uppercase());

@@ -6,9 +6,10 @@ use std::{
 use async_trait::async_trait;
 use sheaf_api::{Backend, Census, CollectionInfo};
 use sheaf_core::{
-    AliasChange, Attended, Attention, Error, ErrorKind, Facet, Filter, Group, Grouping, Include,
-    Metric, Number, Order, Page, Point, PointId, Query, Ranking, Result, Schema, SchemaChange,
-    ScoredPoint, Scroll, Snapshot, Term, Update, VectorSpec, Wiring,
+    AliasChange, Attended, Attention, Edge, Error, ErrorKind, Facet, Filter, Group, Grouping,
+    Include, Metric, Number, Order, Page, Point, PointId, Query, Ranking, Result, Schema,
+    SchemaChange, ScoredPoint, Scroll, Snapshot, Term, Update, VectorSpec, Wiring,
+    job::{EdgePage, Job, JobSpec},
 };
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +28,9 @@ pub enum Call {
     Attend(Attention),
     CreateSnapshot(Option<String>),
     DeleteSnapshot,
+    StartJob(JobSpec),
+    Upload(String, u64, Vec<u8>),
+    Job(&'static str),
 }
 
 /// Holds a snapshot `c`, and two collections of two dimensions with the same points: `c`, whose
@@ -224,6 +228,52 @@ impl Backend for Recorder {
 
     async fn delete_snapshot(&self, name: &str) -> Result<()> {
         self.record(name, Call::DeleteSnapshot)
+    }
+
+    async fn start_job(&self, name: &str, spec: JobSpec) -> Result<Job> {
+        self.record(name, Call::StartJob(spec))
+            .map(|()| Job::default())
+    }
+
+    async fn upload_input(
+        &self,
+        _: &str,
+        input: &str,
+        at: u64,
+        piece: bytes::Bytes,
+    ) -> Result<u64> {
+        let call = Call::Upload(input.into(), at, piece.to_vec());
+        self.record("c", call).map(|()| at + piece.len() as u64)
+    }
+
+    async fn run_job(&self, _: &str) -> Result<Job> {
+        self.record("c", Call::Job("run")).map(|()| Job::default())
+    }
+
+    async fn jobs(&self) -> Result<Vec<Job>> {
+        Ok(vec![Job::default()])
+    }
+
+    async fn job(&self, _: &str) -> Result<Job> {
+        Ok(Job::default())
+    }
+
+    async fn job_edges(&self, _: &str, after: Option<PointId>) -> Result<EdgePage> {
+        let edges = vec![Edge {
+            source: PointId::Integer(u64::MAX),
+            target: PointId::Integer(1),
+            score: 0.5,
+        }];
+        Ok(EdgePage { edges, next: after })
+    }
+
+    async fn cancel_job(&self, _: &str) -> Result<Job> {
+        self.record("c", Call::Job("cancel"))
+            .map(|()| Job::default())
+    }
+
+    async fn delete_job(&self, _: &str) -> Result<()> {
+        self.record("c", Call::Job("delete"))
     }
 }
 

@@ -1456,7 +1456,7 @@ pub struct PeerRequest {
     /// The process that is meant. Addresses are reused, so any other answers `stranger`.
     #[prost(fixed64, tag = "1")]
     pub incarnation: u64,
-    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 20")]
+    #[prost(oneof = "peer_request::Call", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 30")]
     pub call: ::core::option::Option<peer_request::Call>,
 }
 /// Nested message and enum types in `PeerRequest`.
@@ -1491,13 +1491,16 @@ pub mod peer_request {
         /// Merge the runs of the checkpoint of this number, if it is the last. Answered with `compacted`.
         #[prost(uint64, tag = "20")]
         Compact(u64),
+        /// Answer with `job`.
+        #[prost(message, tag = "30")]
+        Job(super::JobMessage),
     }
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct PeerReply {
     #[prost(
         oneof = "peer_reply::Reply",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 20, 30"
     )]
     pub reply: ::core::option::Option<peer_reply::Reply>,
 }
@@ -1537,6 +1540,8 @@ pub mod peer_reply {
         Timings(super::Timings),
         #[prost(message, tag = "20")]
         Compacted(super::Empty),
+        #[prost(message, tag = "30")]
+        Job(super::JobMessage),
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -1887,6 +1892,15 @@ pub struct Trial {
     pub codes: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(float, tag = "3")]
     pub recall: f32,
+}
+/// A call about a job, or its answer.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct JobMessage {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub json: ::prost::bytes::Bytes,
+    /// A piece of an input, or packed edges.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub data: ::prost::bytes::Bytes,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Timings {

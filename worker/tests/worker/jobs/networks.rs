@@ -1,0 +1,303 @@
+//! Graph networks: their outputs, and that a new collection is whole or absent.
+
+#[path = "../../../../crates/gnn/tests/gnn/fixture.rs"]
+mod fixture;
+
+use fixture::{DIMENSIONS, MODELS, assert_close};
+use sheaf_core::gnn::*;
+use uuid::Uuid;
+
+use super::*;
+use crate::network::Link;
+
+const OLD: &str = "old";
+const NEW: &str = "new";
+const POINTS: usize = 48;
+
+/// Ids of both kinds, in another order than their rows.
+fn id(row: usize) -> PointId {
+    match row % 3 {
+        0 => PointId::Uuid(Uuid::from_u128(1_000 - row as u128)),
+        _ => PointId::Integer(row as u64),
+    }
+}
+
+fn payload(row: usize) -> Payload {
+    format!(r#"{{"row":{row}}}"#).into()
+}
+
+fn fixture_edges() -> Vec<Edge> {
+    let edge = |(source, target, score)| Edge {
+        source: id(source),
+        target: id(target),
+        score,
+    };
+    fixture::edges().into_iter().map(edge).collect()
+}
+
+fn schema() -> Schema {
+    Schema {
+        vector_name: "text".into(),
+        indexes: [("row".parse().unwrap(), PayloadIndex::Integer)].into(),
+        ..Schema::default()
+    }
+}
+
+/// So many workers with the fixture's points, and one more with no shard.
+async fn loaded(cluster: Cluster, workers: usize) -> Cluster {
+    let mut cluster = cluster.with_workers(workers).await;
+    cluster.start(workers).joined().await.unwrap();
+    let (spec, mut points) = (
+        VectorSpec::new(DIMENSIONS, Metric::Euclid).unwrap(),
+        Points::default(),
+    );
+    for (row, vector) in fixture::rows("x").chunks(DIMENSIONS).enumerate() {
+        points.push(&spec, id(row), vector, payload(row)).unwrap();
+    }
+    let index = cluster.via(0);
+    index.create_collection(OLD, spec, schema()).await.unwrap();
+    index.upsert(OLD, points).await.unwrap();
+    sleep(10 * SECOND).await;
+    cluster
+}
+
+fn spec(model: &str, graph: GraphSource) -> JobSpec {
+    JobSpec::Gnn(Gnn {
+        model: fixture::model(model).0,
+        graph,
+        into: NEW.into(),
+        metric: Metric::Dot,
+    })
+}
+
+impl Cluster {
+    /// Starts a job with the weights of `model`, over `edges` if it takes any.
+    async fn launch(&self, via: usize, spec: JobSpec, model: &str, edges: &[Edge]) -> String {
+        let (index, mut packed, inputs) = (self.via(via), Vec::new(), spec.inputs());
+        let id = index.start_job(OLD, spec).await.unwrap().id;
+        edges.iter().for_each(|edge| edge.pack(&mut packed));
+        for (input, bytes) in inputs.iter().zip([fixture::model(model).1, packed]) {
+            (index.upload_input(&id, input, 0, bytes.into()).await).unwrap();
+        }
+        index.run_job(&id).await.unwrap().id
+    }
+
+    async fn launch_over(&self, via: usize, model: &str, edges: &[Edge]) -> String {
+        (self.launch(via, spec(model, GraphSource::Uploaded), model, edges)).await
+    }
+
+    /// The vectors that the job `id` makes, in the order of the fixture. They are then dropped.
+    async fn output(&self, job: &str) -> Vec<f32> {
+        let (job, index) = (self.ended(0, job).await, self.via(0));
+        assert_eq!((job.state, job.error), (JobState::Done, None));
+        let info = index.collection(NEW).await.unwrap();
+        assert_eq!((info.spec.metric, &*info.schema), (Metric::Dot, &schema()));
+        assert_eq!(index.count(NEW).await, Ok(POINTS as u64));
+        let ids = (0..POINTS).map(id).collect();
+        let points = index.retrieve(NEW, ids, EVERYTHING).await.unwrap();
+        let payloads = points.iter().map(|point| point.payload.clone().unwrap());
+        assert!(payloads.eq((0..POINTS).map(payload)));
+        index.drop_collection(NEW).await.unwrap();
+        points
+            .into_iter()
+            .flat_map(|it| it.vector.unwrap())
+            .collect()
+    }
+
+    /// A job of which some points have been committed, while those of worker 1 take long.
+    async fn half_written(&self, coordinator: usize) -> String {
+        self.delay_store(1, SECOND / 2, Duration::ZERO);
+        let id = self.launch_over(coordinator, "gat", &fixture_edges()).await;
+        while self.objects("loads/").await.len() < 2 {
+            sleep(SECOND / 1_000).await;
+        }
+        sleep(SECOND / 100).await;
+        self.assert_unseen().await;
+        id
+    }
+
+    async fn assert_unseen(&self) {
+        let (index, absent) = (self.via(self.any()), Some(ErrorKind::NotFound));
+        assert_eq!(index.collections().await.unwrap(), [DOCS, OLD]);
+        assert_eq!(index.collection(NEW).await.err().map(|it| it.kind), absent);
+        assert_eq!(index.count(NEW).await.err().map(|it| it.kind), absent);
+    }
+
+    /// The collections that are in the log, seen or not.
+    async fn stored_names(&self) -> Vec<String> {
+        self.worker(self.any()).tidy().await.unwrap();
+        let catalog = self.store().last_checkpoint().await.unwrap().state.catalog;
+        let listed = catalog.unwrap().collections.into_iter();
+        listed.map(|listed| listed.name).collect()
+    }
+
+    async fn assert_nothing_is_left(&self) {
+        sleep(40 * SECOND).await;
+        assert_eq!(self.stored_names().await, [DOCS, OLD]);
+        self.assert_no_job_holds_anything();
+    }
+
+    async fn assert_fails(&self, id: &str, cause: &str) {
+        let job = self.ended(0, id).await;
+        assert!(
+            job.error.as_ref().is_some_and(|it| it.contains(cause)),
+            "{job:?}"
+        );
+        self.assert_nothing_is_left().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_worker_and_four_store_the_outputs_of_pytorch_geometric() {
+    for workers in [1, 4] {
+        let cluster = loaded(Cluster::new(), workers).await;
+        for model in MODELS {
+            let job = cluster.launch_over(workers, model, &fixture_edges()).await;
+            assert_close(&cluster.output(&job).await, &fixture::rows(model), model);
+            let summary = cluster.ended(0, &job).await.summary.unwrap();
+            assert_eq!(summary["edges"], fixture_edges().len());
+        }
+        cluster.assert_no_job_holds_anything();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_neighbour_graph_is_that_of_a_knn_job_with_its_scores() {
+    let (cluster, model) = (loaded(Cluster::new(), 3).await, "gcn_weighted");
+    let edges = cluster.graph(OLD, exact(Near::Nearest(4))).await;
+    let job = cluster.launch_over(0, model, &edges).await;
+    let expected = cluster.output(&job).await;
+    let spec = spec(model, GraphSource::Neighbours { k: 4, recall: 1.0 });
+    let job = cluster.launch(1, spec, model, &[]).await;
+    assert_close(&cluster.output(&job).await, &expected, model);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_collection_that_is_being_written_holds_its_name_and_takes_nothing_from_clients() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    let (job, index) = (cluster.half_written(3).await, cluster.via(2));
+    let alias = AliasChange::Create {
+        alias: "a".into(),
+        collection: NEW.into(),
+    };
+    let (upsert, drop, alias, create) = tokio::join!(
+        index.upsert(NEW, points(0..1, 0)),
+        index.drop_collection(NEW),
+        index.change_aliases(vec![alias]),
+        index.create_collection(NEW, SPEC, Schema::default()),
+    );
+    for refused in [upsert.map(|_| ()), drop, alias] {
+        assert_eq!(refused.unwrap_err().kind, ErrorKind::NotFound);
+    }
+    assert!(create.unwrap_err().message.contains(&job));
+
+    cluster.ended(0, &job).await;
+    let again = index
+        .start_job(OLD, spec("gat", GraphSource::Uploaded))
+        .await;
+    assert_eq!(again.unwrap_err().kind, ErrorKind::Conflict);
+    // It is published for good: no sweep takes it, and it comes back from the store.
+    let mut cluster = cluster;
+    for number in 0..3 {
+        cluster.restart(number).await;
+    }
+    sleep(40 * SECOND).await;
+    assert_close(&cluster.output(&job).await, &fixture::rows("gat"), "gat");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_job_leaves_nothing_and_its_name_is_free_at_once() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    let job = cluster.half_written(3).await;
+    let cancelled = cluster.via(0).cancel_job(&job).await.unwrap();
+    assert_eq!(cancelled.state, JobState::Cancelled);
+    let job = cluster.launch_over(0, "sage", &fixture_edges()).await;
+    assert_close(&cluster.output(&job).await, &fixture::rows("sage"), "sage");
+    cluster.assert_nothing_is_left().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_death_leaves_a_half_written_collection() {
+    // The publisher and primary, a writer, a coordinator that does not compute, and everyone.
+    for dead in [&[0][..], &[1], &[3], &[0, 1, 2, 3]] {
+        let mut cluster = loaded(Cluster::new(), 3).await;
+        cluster.half_written(3).await;
+        dead.iter().for_each(|&number| cluster.kill(number));
+        for worker in Vec::from_iter(dead.iter().map(|&number| cluster.start(number))) {
+            worker.ready(1).await.unwrap();
+        }
+        cluster.assert_unseen().await;
+        cluster.assert_nothing_is_left().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_cannot_be_done_names_the_cause_and_leaves_nothing() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    let edge = |source, target| Edge {
+        source: PointId::Integer(source),
+        target: PointId::Integer(target),
+        score: f32::NAN,
+    };
+    for (model, edge, cause) in [
+        (
+            "gcn",
+            edge(1, 3),
+            "from 1 to 3 has an end that is not in the collection: 3",
+        ),
+        ("gcn", edge(99, 1), "not in the collection: 99"),
+        ("gcn_weighted", edge(1, 2), "has no score"),
+    ] {
+        let job = cluster.launch_over(0, model, &[edge]).await;
+        cluster.assert_fails(&job, cause).await;
+    }
+    let job = cluster
+        .launch(0, spec("gcn", GraphSource::Uploaded), "gat", &[])
+        .await;
+    cluster
+        .assert_fails(&job, "has the shape [24, 6], not [9, 6]")
+        .await;
+
+    cluster.refuse_writes(1, Some(("loads/", "the bucket says no")));
+    let job = cluster.launch_over(0, "gcn", &[]).await;
+    cluster.assert_fails(&job, "cannot store `new`").await;
+    cluster.refuse_writes(1, None);
+
+    cluster.set_link(3, Link::LacksJobs);
+    let job = cluster.launch_over(0, "gcn", &[]).await;
+    cluster.assert_fails(&job, "older release").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn layers_and_edges_that_pass_the_budget_are_refused() {
+    let mut cluster = Cluster::new();
+    cluster.memory_bytes = 4 << 20;
+    let cluster = loaded(cluster, 1).await;
+    let JobSpec::Gnn(mut wide) = spec("gcn", GraphSource::Uploaded) else {
+        unreachable!()
+    };
+    wide.model["layers"][0]["out_channels"] = 60_000.into();
+    let id = cluster
+        .via(0)
+        .start_job(OLD, JobSpec::Gnn(wide))
+        .await
+        .unwrap()
+        .id;
+    for input in [WEIGHTS, EDGES] {
+        cluster
+            .via(0)
+            .upload_input(&id, input, 0, "".into())
+            .await
+            .unwrap();
+    }
+    assert_eq!(
+        cluster.via(0).run_job(&id).await.unwrap_err().kind,
+        ErrorKind::Full
+    );
+    cluster.via(0).delete_job(&id).await.unwrap();
+
+    let job = cluster
+        .launch_over(0, "gcn", &fixture_edges().repeat(100))
+        .await;
+    cluster.assert_fails(&job, "no room for more than").await;
+}
