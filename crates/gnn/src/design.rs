@@ -25,7 +25,11 @@ pub struct ModelFile {
 impl ModelFile {
     /// Reads the text of a model file.
     pub fn parse(text: &[u8]) -> Result<Self> {
-        at_most("bytes of a model file", text.len(), MAX_MODEL_FILE_BYTES)?;
+        if text.len() > MAX_MODEL_FILE_BYTES {
+            return Err(Error::invalid(format!(
+                "it has more than {MAX_MODEL_FILE_BYTES} bytes; weights go in a file of their own"
+            )));
+        }
         // Editors on Windows put a byte order mark first.
         let json = serde_json::from_slice(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text));
         let json = json.map_err(|why| Error::invalid(format!("it is not JSON: {why}")))?;

@@ -9,6 +9,7 @@ use sheaf_core::Result;
 use super::{Product, store_some};
 use crate::{
     Rows,
+    background::give_way,
     simd::{Level, Simd, with_simd},
 };
 
@@ -37,6 +38,7 @@ impl Panel {
         let across = outputs.len().div_ceil(LINE);
         let mut lines = vec![Line([0.0; LINE]); across * weights.dimensions];
         for (at, output) in outputs.clone().enumerate() {
+            give_way();
             for (column, &weight) in lines.chunks_exact_mut(across).zip(weights.row(output)) {
                 column[at / LINE].0[at % LINE] = weight;
             }
@@ -77,6 +79,7 @@ fn task<S: Simd>(simd: S, rows: Rows<'_>, panels: &[Panel], adds: bool, out: &mu
     for first_input in (0..rows.dimensions).step_by(DEPTH) {
         let inputs = first_input..rows.dimensions.min(first_input + DEPTH);
         for panel in panels {
+            give_way();
             let across = panel.lines.len() / rows.dimensions;
             let lines = &panel.lines[inputs.start * across..inputs.end * across];
             for (at, out) in out.chunks_mut(TILE_ROWS * outputs).enumerate() {

@@ -9,11 +9,14 @@ use sheaf_core::Result;
 use super::{Aggregation, Combine, Total};
 use crate::{
     Rows,
+    background::give_way,
     dense::store_some,
     simd::{Level, Simd, prefetch, with_simd},
 };
 
 const TASK_TARGETS: usize = 128;
+/// Numbers that are read between two pauses for queries.
+const TURN_NUMBERS: usize = 1 << 16;
 /// Edges that are summed before their target is, which keeps a hub's rounding small.
 const RUN_EDGES: usize = 256;
 /// The most lanes of any instruction set.
@@ -48,7 +51,7 @@ fn task<S: Simd>(
 ) {
     let Aggregation { values, starts, .. } = *aggregation;
     let (heads, ahead) = (aggregation.heads(), AHEAD_BYTES / (4 * values.dimensions));
-    let mut weights = [[0.0; LANES]; RUN_EDGES];
+    let (mut weights, mut read) = ([[0.0; LANES]; RUN_EDGES], TURN_NUMBERS);
     for (at, out) in out.chunks_exact_mut(values.dimensions).enumerate() {
         let target = first_target + at;
         let (start, end) = (starts[target] as usize, starts[target + 1] as usize);
@@ -59,6 +62,11 @@ fn task<S: Simd>(
         for first in (start..end).step_by(RUN_EDGES) {
             let edges = first..end.min(first + RUN_EDGES);
             let sources = &aggregation.sources[edges.clone()];
+            read += sources.len() * values.dimensions;
+            if read >= TURN_NUMBERS {
+                give_way();
+                read = 0;
+            }
             let run = Run { values, sources };
             match aggregation.combine {
                 Combine::Sum { weights: None } => run.fold::<S, false>(simd, 0, |_| 1.0, 1.0, out),

@@ -7,7 +7,7 @@ pub(crate) mod sage;
 
 use rayon::prelude::*;
 use sheaf_core::Result;
-use sheaf_kernels::edges::Total;
+use sheaf_kernels::{background::give_way, edges::Total};
 
 use crate::{
     Graph, Processor,
@@ -91,12 +91,19 @@ pub(crate) fn resize(buffer: &mut Vec<f32>, numbers: usize) {
     buffer.resize(numbers, 0.0);
 }
 
+/// Each row, on all threads, with pauses for queries.
 pub(crate) fn rows_mut(
     values: &mut [f32],
     width: usize,
 ) -> impl IndexedParallelIterator<Item = &mut [f32]> {
-    let rows = values.par_chunks_exact_mut(width);
-    rows.with_min_len(TASK_NUMBERS.div_ceil(width))
+    let task_rows = TASK_NUMBERS.div_ceil(width).next_power_of_two();
+    let rows = values.par_chunks_exact_mut(width).with_min_len(task_rows);
+    rows.enumerate().map(move |(at, row)| {
+        if at & (task_rows - 1) == 0 {
+            give_way();
+        }
+        row
+    })
 }
 
 fn add(row: &mut [f32], other: &[f32]) {
