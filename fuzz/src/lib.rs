@@ -5,6 +5,7 @@
 
 mod backend;
 mod files;
+mod models;
 mod requests;
 #[cfg(test)]
 mod seeded;
@@ -24,7 +25,7 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 12] = [
+pub static TARGETS: [Target; 13] = [
     files::NPY,
     files::VECS,
     files::JSON_LINES,
@@ -37,6 +38,7 @@ pub static TARGETS: [Target; 12] = [
     requests::REST,
     requests::GRPC,
     traces::TRACE,
+    models::MODEL,
 ];
 
 /// The target that `SHEAF_FUZZ_TARGET` names, with its samples put in `SHEAF_FUZZ_CORPUS`.

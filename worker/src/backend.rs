@@ -74,7 +74,8 @@ impl Backend for Index {
     }
 
     async fn collections(&self) -> Result<Vec<String>> {
-        Ok(self.catalog().await?.collections.keys().cloned().collect())
+        let catalog = self.catalog().await?;
+        Ok(catalog.published().map(|it| it.0.clone()).collect())
     }
 
     async fn collection(&self, name: &str) -> Result<CollectionInfo> {

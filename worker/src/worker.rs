@@ -188,6 +188,7 @@ impl Worker {
         worker.spawn(worker.clone().keep_tuned());
         worker.spawn(worker.clone().keep_graphs_saved());
         worker.spawn(worker.clone().collect_graphs());
+        worker.spawn(worker.clone().sweep_unfinished());
         if let Some(source) = worker.config.settings.files.clone() {
             (worker.register_source_gauges(registry, &labels)).map_err(unregistered)?;
             worker.spawn(worker.clone().load_source(source));

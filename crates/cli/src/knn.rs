@@ -65,7 +65,7 @@ fn finite(text: &str) -> Result<f32> {
     Ok(number)
 }
 
-fn recall(text: &str) -> Result<f32> {
+pub fn recall(text: &str) -> Result<f32> {
     let recall = text.parse()?;
     Ok(check_recall(recall).map(|()| recall)?)
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod erase;
 mod export;
+mod gnn;
 mod job;
 mod knn;
 mod load;
@@ -41,6 +42,8 @@ enum Command {
     Query(query::Args),
     /// Finds the nearest neighbours of every point, or its near-duplicates.
     Knn(knn::Args),
+    /// Runs a trained graph network over a collection, and stores its output as a new one.
+    Gnn(gnn::Args),
     /// Takes, lists, deletes and restores snapshots.
     Snapshot(snapshot::Args),
     /// Deletes an index for good, with its snapshots. Its workers must have ended.
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(&args),
         Command::Query(args) => query::run(&args),
         Command::Knn(args) => knn::run(&args),
+        Command::Gnn(args) => gnn::run(&args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Erase(args) => erase::run(&args),
         Command::Plan(args) => plan::run(args),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Edge, Error, PointId, Result, check_recall, limits::MAX_K};
+use crate::{Edge, Error, PointId, Result, check_recall, gnn::Gnn, limits::MAX_K};
 
 /// Jobs that one worker computes for at a time.
 pub const MAX_RUNNING_JOBS: usize = 2;
@@ -24,6 +24,8 @@ pub const MAX_JOB_INPUT_BYTES: u64 = 64 << 30;
 pub enum JobSpec {
     /// Find the neighbours of every point.
     Knn(Knn),
+    /// Run a graph network over them, into a new collection.
+    Gnn(Gnn),
 }
 
 impl JobSpec {
@@ -31,6 +33,7 @@ impl JobSpec {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Knn(_) => "knn",
+            Self::Gnn(_) => "gnn",
         }
     }
 
@@ -38,6 +41,7 @@ impl JobSpec {
     pub fn inputs(&self) -> &'static [&'static str] {
         match self {
             Self::Knn(_) => &[],
+            Self::Gnn(gnn) => gnn.inputs(),
         }
     }
 }

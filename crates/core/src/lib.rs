@@ -8,6 +8,7 @@ mod codes;
 mod edge;
 mod error;
 mod filter;
+pub mod gnn;
 mod id;
 mod indexing;
 pub mod job;

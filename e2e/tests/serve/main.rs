@@ -16,6 +16,7 @@ mod faults;
 mod fleet;
 mod full;
 mod gcs;
+mod gnn;
 mod grpc;
 mod keys;
 mod knn;

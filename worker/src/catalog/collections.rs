@@ -23,8 +23,13 @@ pub(crate) struct Listed {
 }
 
 impl Catalog {
-    /// The collection that has this name or alias.
+    /// The collection that has this name or alias. An unfinished one has only its job's handle.
     pub fn collection(&self, name: &str) -> Result<Listed> {
+        self.logged(self.reach(name)?)
+    }
+
+    /// The collection that the log calls so, finished or not.
+    pub fn logged(&self, name: &str) -> Result<Listed> {
         let listed = self.collections.get(self.own_name(name));
         listed.copied().ok_or_else(|| missing(name))
     }
@@ -48,7 +53,7 @@ impl Catalog {
         let name = &create.name;
         check_collection_name(name)?;
         let spec = create.spec.clone().unwrap_or_default().try_into()?;
-        let exists = self.collection(name).is_ok();
+        let exists = self.logged(name).is_ok();
         // A declaration adopts a collection that a client made first.
         let taken = if create.declared {
             self.declared.contains(name)
@@ -86,7 +91,7 @@ impl Catalog {
     }
 
     pub(super) fn change_schema(&mut self, change: &ChangeSchema) -> Result<()> {
-        let stamp = self.collection(&change.collection)?.stamp;
+        let stamp = self.logged(&change.collection)?.stamp;
         let mut schema = Arc::unwrap_or_clone(self.schema(stamp));
         match change.change()? {
             SchemaChange::Index(key, Some(index)) => _ = schema.indexes.insert(key, index),
@@ -150,7 +155,7 @@ impl Catalog {
 
 // These two have Qdrant's words, which its clients match on.
 
-fn missing(name: &str) -> Error {
+pub(super) fn missing(name: &str) -> Error {
     let message = format!("Collection `{name}` doesn't exist!");
     Error::new(ErrorKind::NotFound, message)
 }

@@ -8,6 +8,7 @@ mod models;
 mod seats;
 pub(crate) mod sources;
 mod stored;
+pub(crate) mod unfinished;
 mod verdicts;
 
 use std::{
@@ -172,7 +173,7 @@ impl Catalog {
 
     fn writable(&self, collection: &str) -> Result<Listed> {
         self.layout()?;
-        self.collection(collection)
+        self.logged(collection)
     }
 
     fn set_layout(&mut self, stamp: Stamp, layout: Layout) -> Result<()> {

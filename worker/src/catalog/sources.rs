@@ -123,7 +123,7 @@ impl Catalog {
 
     /// Refuses a collection other than the one that the run began on.
     pub fn check_target(&self, collection: &str) -> Result<()> {
-        let stamp = self.collection(collection).ok().map(|listed| listed.stamp);
+        let stamp = self.logged(collection).ok().map(|listed| listed.stamp);
         match &self.sources.run {
             Some(run) if stamp == Some(run.collection) => Ok(()),
             _ => Err(conflict(format!("`{collection}` has been dropped"))),
@@ -166,7 +166,7 @@ impl Catalog {
         let run = SourceRun {
             number: before.map_or(0, |run| run.number) + 1,
             digest: begin.digest,
-            collection: self.collection(&begin.collection)?.stamp,
+            collection: self.logged(&begin.collection)?.stamp,
             files: begin.files,
             bytes: begin.bytes,
             ..SourceRun::default()

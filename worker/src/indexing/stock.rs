@@ -98,48 +98,44 @@ impl Worker {
     }
 
     pub(crate) fn index_reports(&self, view: &View) -> Vec<IndexReport> {
-        let reports = view
-            .catalog
-            .collections
-            .iter()
-            .filter_map(|(name, listed)| {
-                let (stamp, body) = (listed.stamp, view.bodies.get(&listed.stamp)?);
-                let (stats, model) = (body.stats(), view.catalog.models.get(&stamp));
-                let progress = self.progress_of(view, stamp, body, &stats);
-                let pending = self.models.pending.lock().get(&stamp).cloned();
-                let pending = pending.unwrap_or_default();
-                let fault = (pending.fault.or(pending.obstacle))
-                    .or(progress.unread.map(|unread| unread.error));
-                let codes = view.catalog.codes(stamp);
-                let state = match codes {
-                    _ if fault.is_some() => IndexState::Blocked,
-                    _ if pending.is_training => IndexState::Training,
-                    _ if progress.outdated_rows > 0 => IndexState::Building,
-                    Codes::Flat => IndexState::Exact,
-                    Codes::Ivf(_) | Codes::Hnsw(_) => IndexState::Listed,
-                };
-                let reason = match view.catalog.indexing().kind {
-                    IndexKind::Auto => {
-                        auto::reason(view.catalog.verdicts.get(&stamp), listed.spec, codes)
-                    }
-                    _ => "",
-                };
-                Some(IndexReport {
-                    collection: name.clone(),
-                    state: state.into(),
-                    quantization: model.map_or_else(String::new, |it| it.quantization.to_string()),
-                    lists: model.map_or(0, |it| it.stored.lists),
-                    rows: stats.live_rows as u64,
-                    listed_rows: stats.listed_rows as u64,
-                    outdated_rows: progress.outdated_rows as u64,
-                    measured_recall: (self.measured_recall(view, stamp))
-                        .filter(|_| stats.listed_rows + stats.graph_rows > 0),
-                    message: fault.map(|fault| fault.message).unwrap_or_default(),
-                    wiring: codes.wiring().map(Into::into),
-                    graph_rows: stats.graph_rows as u64,
-                    reason: reason.into(),
-                })
-            });
+        let reports = view.catalog.published().filter_map(|(name, listed)| {
+            let (stamp, body) = (listed.stamp, view.bodies.get(&listed.stamp)?);
+            let (stats, model) = (body.stats(), view.catalog.models.get(&stamp));
+            let progress = self.progress_of(view, stamp, body, &stats);
+            let pending = self.models.pending.lock().get(&stamp).cloned();
+            let pending = pending.unwrap_or_default();
+            let fault =
+                (pending.fault.or(pending.obstacle)).or(progress.unread.map(|unread| unread.error));
+            let codes = view.catalog.codes(stamp);
+            let state = match codes {
+                _ if fault.is_some() => IndexState::Blocked,
+                _ if pending.is_training => IndexState::Training,
+                _ if progress.outdated_rows > 0 => IndexState::Building,
+                Codes::Flat => IndexState::Exact,
+                Codes::Ivf(_) | Codes::Hnsw(_) => IndexState::Listed,
+            };
+            let reason = match view.catalog.indexing().kind {
+                IndexKind::Auto => {
+                    auto::reason(view.catalog.verdicts.get(&stamp), listed.spec, codes)
+                }
+                _ => "",
+            };
+            Some(IndexReport {
+                collection: name.clone(),
+                state: state.into(),
+                quantization: model.map_or_else(String::new, |it| it.quantization.to_string()),
+                lists: model.map_or(0, |it| it.stored.lists),
+                rows: stats.live_rows as u64,
+                listed_rows: stats.listed_rows as u64,
+                outdated_rows: progress.outdated_rows as u64,
+                measured_recall: (self.measured_recall(view, stamp))
+                    .filter(|_| stats.listed_rows + stats.graph_rows > 0),
+                message: fault.map(|fault| fault.message).unwrap_or_default(),
+                wiring: codes.wiring().map(Into::into),
+                graph_rows: stats.graph_rows as u64,
+                reason: reason.into(),
+            })
+        });
         reports.collect()
     }
 }

@@ -71,7 +71,7 @@ impl Worker {
             (self.models.pending.lock()).retain(|&stamp, _| catalog.name_of(stamp).is_some());
             // A worker that does not answer is soon marked out, and then no longer asked.
             if let Ok(stocks) = self.take_stock().await {
-                for (name, &listed) in &catalog.collections {
+                for (name, &listed) in catalog.published() {
                     // A training may take long, so the next one starts from fresh figures.
                     if self.look_after(name, listed, &stocks).await {
                         break;

@@ -3,7 +3,7 @@
 use sheaf_core::{Result, VectorSpec, job::JobSpec};
 
 use super::{
-    knn,
+    gnn, knn,
     task::{Outcome, Task},
 };
 use crate::{Worker, background::Need};
@@ -11,13 +11,14 @@ use crate::{Worker, background::Need};
 /// The least memory that each member must have free for a job over `rows` points, or why the job is
 /// refused.
 pub(super) fn need(
-    _worker: &Worker,
+    worker: &Worker,
     spec: &JobSpec,
     vectors: VectorSpec,
-    _rows: u64,
+    rows: u64,
 ) -> Result<Need> {
     match spec {
         JobSpec::Knn(knn) => knn.check().map(|()| knn::need_for(vectors, knn.near)),
+        JobSpec::Gnn(gnn) => gnn::need(worker, gnn, vectors, rows),
     }
 }
 
@@ -25,5 +26,6 @@ pub(super) fn need(
 pub(super) async fn run(task: &Task, spec: &JobSpec) -> Result<Outcome> {
     match spec {
         JobSpec::Knn(knn) => knn::run(task, *knn).await,
+        JobSpec::Gnn(gnn) => gnn::run(task, gnn).await,
     }
 }

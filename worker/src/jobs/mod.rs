@@ -11,6 +11,7 @@
 mod calls;
 mod conduct;
 mod edges;
+mod gnn;
 mod kinds;
 mod knn;
 mod metrics;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sheaf_core::{
     AliasChange, Result, Rewiring, Schema, SchemaChange, VectorSpec,
-    limits::{MAX_ALIASES, at_most},
+    limits::{MAX_ALIASES, at_most, check_collection_name},
 };
 use sheaf_proto::v1::{self, ChangeAliases, ChangeSchema, CreateCollection, operation::Kind};
 
@@ -12,6 +12,18 @@ use crate::Worker;
 
 impl Worker {
     pub(crate) async fn create_collection(
+        self: &Arc<Self>,
+        name: &str,
+        spec: VectorSpec,
+        schema: Schema,
+    ) -> Result<()> {
+        // The primary would take a job's handle too.
+        check_collection_name(name)?;
+        self.clear_leftover(name).await;
+        self.log_creation(name, spec, schema).await
+    }
+
+    pub(super) async fn log_creation(
         self: &Arc<Self>,
         name: &str,
         spec: VectorSpec,

@@ -126,12 +126,13 @@ impl Draft {
 impl Growing {
     /// Adds `operation`, or refuses it and leaves the entry as it was.
     fn add(&mut self, mut operation: Operation) -> Result<()> {
+        let stamp = stamp(self.slot, self.entry.operations.len());
+        self.catalog.unveil(stamp, &mut operation)?;
         // Points are logged under the collection's own name, so that replay needs no aliases.
         if let Some(name) = collection_of(&mut operation) {
             *name = self.catalog.own_name(name).to_owned();
         }
         admit_points(&self.catalog, &mut self.quota, &operation)?;
-        let stamp = stamp(self.slot, self.entry.operations.len());
         self.catalog.apply(stamp, &operation)?;
         self.entry.operations.push(operation);
         Ok(())
@@ -210,12 +211,12 @@ fn check_timely(catalog: &Catalog, writer: &Member, request: &Request) -> Result
 fn admit_points(catalog: &Catalog, quota: &mut Quota, operation: &Operation) -> Result<()> {
     let demand = match &operation.kind {
         Some(Kind::Upsert(upsert)) => {
-            let Listed { stamp, spec } = catalog.collection(&upsert.collection)?;
+            let Listed { stamp, spec } = catalog.logged(&upsert.collection)?;
             let points = upsert.points(&spec, |_| true)?;
             Demand::of(&points, catalog.codes(stamp), catalog.layout()?.shards)
         }
         Some(Kind::Load(load)) => {
-            let Listed { stamp, spec } = catalog.collection(&load.collection)?;
+            let Listed { stamp, spec } = catalog.logged(&load.collection)?;
             Demand {
                 dimensions: spec.dimensions,
                 codes: catalog.codes(stamp),

@@ -3,7 +3,7 @@
 //! `submit` forwards a write to the primary, and `load` does so for one in bulk. There `queue` holds
 //! it, `draft` and `quota` admit it into an entry, `commit` stores the entry, and `push` hands each
 //! member its part. Every worker runs `apply`, which writes the `rows`; `follow` keeps its lease,
-//! and `membership` its place.
+//! and `membership` its place. A job writes a new collection as `unfinished`.
 
 mod apply;
 mod collections;
@@ -17,11 +17,13 @@ mod queue;
 mod quota;
 mod rows;
 mod submit;
+mod unfinished;
 
 use std::time::Duration;
 
 pub(crate) use queue::WriteQueue;
 pub(crate) use rows::{Rows, write_rows};
+pub(crate) use unfinished::Unfinished;
 
 /// How long a worker may answer after it asked the store and found no newer entry.
 pub const LEASE: Duration = Duration::from_secs(2);

@@ -6,11 +6,19 @@ use super::State;
 use crate::{
     extract::{Json, Path, Raw, offload},
     reply::{Reply, Result},
-    wire::job::{Edges, EdgesRequest, KnnRequest},
+    wire::{
+        gnn::GnnRequest,
+        job::{Edges, EdgesRequest, KnnRequest},
+    },
 };
 
 pub async fn knn(backend: State, Path(name): Path<String>, Json(body): Json<KnnRequest>) -> Result {
     let spec = JobSpec::Knn(body.into_knn()?);
+    Ok(Reply::of(backend.start_job(&name, spec).await?))
+}
+
+pub async fn gnn(backend: State, Path(name): Path<String>, Json(body): Json<GnnRequest>) -> Result {
+    let spec = JobSpec::Gnn(body.into_gnn()?);
     Ok(Reply::of(backend.start_job(&name, spec).await?))
 }
 

@@ -36,6 +36,7 @@ pub mod collection;
 mod field;
 mod filter;
 mod form;
+pub mod gnn;
 pub mod index;
 pub mod job;
 mod lacking;

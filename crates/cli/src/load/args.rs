@@ -93,7 +93,7 @@ pub struct Args {
 }
 
 /// A metric, in any case.
-fn metric(name: &str) -> sheaf_core::Result<Metric> {
+pub fn metric(name: &str) -> sheaf_core::Result<Metric> {
     let mut all = Metric::ALL.into_iter();
     let known = all.find(|metric| metric.to_string().eq_ignore_ascii_case(name));
     known.map_or_else(|| name.parse(), Ok)

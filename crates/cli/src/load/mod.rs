@@ -17,7 +17,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-pub use self::args::Args;
+pub use self::args::{Args, metric};
 use crate::{
     Output,
     progress::{Progress, counted},

@@ -2,6 +2,7 @@
 
 mod life;
 mod neighbours;
+mod networks;
 
 use std::time::Duration;
 

@@ -1,0 +1,127 @@
+//! The new collection: claimed first, filled by every member, and published last.
+
+use std::{ops::Range, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use sheaf_core::{Error, Payload, Points, Result, Schema, VectorSpec};
+use sheaf_index::Frozen;
+
+use super::{Held, reserve};
+use crate::{
+    catalog::unfinished::handle,
+    jobs::{calls::Ask, task::Task},
+    log::Unfinished,
+    read::ring_error,
+};
+
+/// One bulk load has about so many bytes.
+const BATCH_BYTES: usize = 4 << 20;
+/// One is encoded while others wait for the store.
+const BATCHES_AT_ONCE: usize = 4;
+/// A batch is held as points, as rows, as a segment, and as it is read back.
+const BATCH_COPIES: usize = 4;
+/// What a point takes in each of those, beside its vector and its payload.
+const POINT_BYTES: usize = 128;
+
+/// On rank 0, creates the collection. It keeps the vector's name and the payload indexes, so that the
+/// same queries work on it.
+pub(super) async fn claim(task: &Task, name: &str, spec: VectorSpec) -> Result<Option<Unfinished>> {
+    if task.group.rank() != 0 {
+        return Ok(None);
+    }
+    let (worker, catalog) = (&task.worker, task.worker.view().catalog);
+    // A worker of an older release would show it at once, even if it is not in the job's ring.
+    let asked = catalog.seats.iter().map(|seat| async {
+        let answer =
+            worker.try_asking::<serde::de::IgnoredAny>(&seat.member, &Ask::List, Payload::new());
+        match answer.await {
+            Ok(Err(error)) => Err(crate::peers::blame(&seat.member, error)),
+            // One that does not answer is about to be marked out.
+            Ok(Ok(_)) | Err(_) => Ok(()),
+        }
+    });
+    try_join_all(Vec::from_iter(asked)).await?;
+    let source = catalog.schema(task.listed.stamp);
+    let schema = Schema {
+        vector_name: source.vector_name.clone(),
+        indexes: source.indexes.clone(),
+        ..Schema::default()
+    };
+    (Unfinished::create(worker, (name, &task.job), spec, schema).await).map(Some)
+}
+
+/// Every member must call it.
+pub(super) async fn store(
+    task: &Task,
+    name: &str,
+    claim: Option<Unfinished>,
+    spec: VectorSpec,
+    mut vectors: Held<Vec<f32>>,
+) -> Result<()> {
+    task.stage("store", task.rows.len() as u64);
+    let rows = task.rows.clone();
+    let (batches, most_bytes) = task.compute(move || Ok(cut(&rows, spec))).await?;
+    // The layers are done, and the new points need their room.
+    vectors.memory.clear();
+    let bytes = 4 * vectors.value.capacity()
+        + BATCH_COPIES * batches.len().min(BATCHES_AT_ONCE) * most_bytes;
+    vectors
+        .memory
+        .push(reserve(task, "the output", bytes as u64)?);
+    let (vectors, handle) = (Arc::new(vectors), handle(name, &task.job));
+    task.operation().barrier().await.map_err(ring_error)?;
+
+    let loads = batches
+        .into_iter()
+        .map(|batch| load(task, &handle, spec, vectors.clone(), batch));
+    let loads = stream::iter(Vec::from_iter(loads)).buffer_unordered(BATCHES_AT_ONCE);
+    let loaded: Result<()> = loads.try_collect().await;
+    loaded.map_err(|error| error.context(format_args!("cannot store `{name}`")))?;
+    task.operation().barrier().await.map_err(ring_error)?;
+
+    let Some(claim) = claim else {
+        return Ok(());
+    };
+    // A member may outlive its coordinator, whose client has then been told that the job is lost.
+    if task.worker.job_has_ended(&task.job).await {
+        return Err(Error::unavailable("the job has ended"));
+    }
+    claim.publish().await
+}
+
+/// The rows of each batch, and the bytes of the largest.
+fn cut(rows: &Frozen, spec: VectorSpec) -> (Vec<Range<usize>>, usize) {
+    let (mut batches, mut first, mut bytes, mut most_bytes) = (Vec::new(), 0, 0, 0);
+    for row in 0..rows.len() {
+        bytes += POINT_BYTES + 4 * spec.dimensions + rows.payload(row).len();
+        if bytes >= BATCH_BYTES || row + 1 == rows.len() {
+            batches.push(first..row + 1);
+            (first, bytes, most_bytes) = (row + 1, 0, bytes.max(most_bytes));
+        }
+    }
+    (batches, most_bytes)
+}
+
+async fn load(
+    task: &Task,
+    handle: &str,
+    spec: VectorSpec,
+    vectors: Arc<Held<Vec<f32>>>,
+    batch: Range<usize>,
+) -> Result<()> {
+    let (rows, count) = (task.rows.clone(), batch.len() as u64);
+    let gather = move || {
+        let mut points = Points::default();
+        for row in batch {
+            let vector = &vectors.value[row * spec.dimensions..][..spec.dimensions];
+            let payload = Payload::copy_from_slice(rows.payload(row));
+            points.push(&spec, rows.ids()[row], vector, payload)?;
+        }
+        Ok(points)
+    };
+    task.worker
+        .load(handle, task.compute(gather).await?)
+        .await?;
+    task.advance(count);
+    Ok(())
+}
