@@ -1,11 +1,15 @@
 //! The routes of jobs.
 
 use serde_json::json;
-use sheaf_core::job::{JobSpec, Knn, Near};
+use sheaf_core::{
+    gnn::{Gnn, GraphSource},
+    job::{JobSpec, Knn, Near},
+};
 
 use crate::{recorder::Call, *};
 
 const KNN: &str = "POST /collections/c/knn";
+const GNN: &str = "POST /collections/c/gnn";
 
 #[tokio::test]
 async fn a_graph_is_of_ten_exact_neighbours_unless_the_request_says_otherwise() {
@@ -26,6 +30,37 @@ async fn a_graph_is_of_ten_exact_neighbours_unless_the_request_says_otherwise() 
         (r#"{"filter": {}}"#, 400, "unknown field `filter`"),
     ] {
         api.send(KNN, body).await.assert_refused(status, cause);
+    }
+    assert_eq!(api.backend.take_calls(), []);
+}
+
+#[tokio::test]
+async fn a_network_runs_over_ten_neighbours_or_over_uploaded_edges() {
+    let api = Api::new(Recorder::default());
+    let with =
+        |key: &str, value| json!({"model": {}, "into": "new", "edges": key == "k", key: value});
+    let near = |recall| GraphSource::Neighbours { k: 10, recall };
+    for (body, graph) in [
+        (with("metric", json!("Cosine")), near(1.0)),
+        (with("recall", json!(0.75)), near(0.75)),
+        (with("edges", json!(true)), GraphSource::Uploaded),
+    ] {
+        let spec = JobSpec::Gnn(Gnn {
+            model: json!({}),
+            graph,
+            into: "new".into(),
+            metric: sheaf_core::Metric::Cosine,
+        });
+        assert_eq!(api.recorded(GNN, &body).await, Call::StartJob(spec));
+    }
+    for (body, status, cause) in [
+        (with("k", json!(3)), 400, "the whole graph"),
+        (with("recall", json!(2)), 422, "a recall is between"),
+        (with("into", json!("a/b")), 422, "`into`"),
+        (with("metric", json!("Hamming")), 400, "Hamming"),
+        (with("model", json!("model.json")), 400, "model"),
+    ] {
+        (api.send(GNN, body.to_string()).await).assert_refused(status, cause);
     }
     assert_eq!(api.backend.take_calls(), []);
 }
@@ -52,6 +87,7 @@ async fn a_read_only_key_watches_jobs_and_neither_starts_nor_ends_one() {
         ("GET /jobs/j", 200),
         ("POST /jobs/j/edges", 200),
         (KNN, 403),
+        (GNN, 403),
         ("PUT /jobs/j/inputs/w/0", 403),
         ("POST /jobs/j/start", 403),
         ("POST /jobs/j/cancel", 403),
