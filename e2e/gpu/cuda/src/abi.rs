@@ -87,6 +87,11 @@ impl<T> Out<T> {
         unsafe { self.0.write(value) };
         Ok(())
     }
+
+    /// For an answer that the caller may decline with a null pointer.
+    pub fn offer(self, value: T) {
+        let _ = self.set(value);
+    }
 }
 
 /// A C string from a caller, who vouches for it.

@@ -7,6 +7,7 @@ use sim_ptx::{Fault, FaultKind, Footprint, GlobalMemory, Kernel};
 
 use crate::{
     abi::{Error, Handle, Result},
+    journal::Journal,
     pinned::Pinned,
     timeline::Timeline,
 };
@@ -43,6 +44,7 @@ pub(crate) struct Context {
     pub memory: GlobalMemory,
     pub pinned: Vec<Pinned>,
     pub timeline: Timeline,
+    pub journal: Journal,
     pub modules: Vec<Handle>,
     pub functions: HashMap<Handle, Function>,
 }
@@ -58,6 +60,7 @@ impl Context {
             memory: GlobalMemory::default(),
             pinned: Vec::new(),
             timeline: Timeline::new(),
+            journal: Journal::open(),
             modules: Vec::new(),
             functions: HashMap::new(),
         };

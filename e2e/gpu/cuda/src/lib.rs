@@ -15,6 +15,7 @@ mod abi;
 mod api;
 mod context;
 mod driver;
+mod journal;
 mod limits;
 mod pinned;
 mod timeline;

@@ -7,6 +7,10 @@ pub(crate) const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub(crate) const MAX_PARAMETER_BYTES: usize = 4096;
 
+/// Of streams. A lower number is a higher priority, and the least is the default.
+pub(crate) const LEAST_PRIORITY: i32 = 0;
+pub(crate) const GREATEST_PRIORITY: i32 = -5;
+
 /// What a block may have without asking for more.
 pub(crate) const DEFAULT_SHARED_BYTES: usize = 48 << 10;
 

@@ -8,7 +8,10 @@ use std::{collections::HashMap, time::Instant};
 
 use sim_ptx::Footprint;
 
-use crate::abi::{Error, Handle, Result, new_handle};
+use crate::{
+    abi::{Error, Handle, Result, new_handle},
+    limits::LEAST_PRIORITY,
+};
 
 /// The legacy default stream, which a null handle names too.
 pub(crate) const DEFAULT_STREAM: Handle = 1;
@@ -36,11 +39,15 @@ struct Stream {
     clock: Clock,
     /// Whether it and the default stream wait for each other.
     blocking: bool,
+    /// It changes no order here, since work is done when it is submitted.
+    priority: i32,
 }
 
 struct Event {
     clock: Clock,
     timed: bool,
+    /// Whether a thread that waits for it sleeps.
+    sleeps: bool,
     recorded: Option<Instant>,
 }
 
@@ -63,6 +70,7 @@ impl Timeline {
         let default = Stream {
             clock: Clock::default(),
             blocking: true,
+            priority: LEAST_PRIORITY,
         };
         Self {
             streams: HashMap::from([(DEFAULT_STREAM, default)]),
@@ -76,10 +84,20 @@ impl Timeline {
         &self.pending
     }
 
-    pub fn create_stream(&mut self, blocking: bool) -> Handle {
-        let (handle, clock) = (new_handle(), Clock::default());
-        self.streams.insert(handle, Stream { clock, blocking });
+    pub fn create_stream(&mut self, blocking: bool, priority: i32) -> Handle {
+        let stream = Stream {
+            clock: Clock::default(),
+            blocking,
+            priority,
+        };
+        let handle = new_handle();
+        self.streams.insert(handle, stream);
         handle
+    }
+
+    pub fn priority(&self, stream: Handle) -> Result<i32> {
+        let stream = self.streams.get(&stream.max(DEFAULT_STREAM));
+        Ok(stream.ok_or(Error::InvalidHandle)?.priority)
     }
 
     /// Its work stays pending: destroying a stream does not wait for it.
@@ -130,17 +148,22 @@ impl Timeline {
         Ok(None)
     }
 
-    pub fn create_event(&mut self, timed: bool) -> Handle {
+    pub fn create_event(&mut self, timed: bool, sleeps: bool) -> Handle {
         let (handle, clock) = (new_handle(), Clock::default());
         self.events.insert(
             handle,
             Event {
                 clock,
                 timed,
+                sleeps,
                 recorded: None,
             },
         );
         handle
+    }
+
+    pub fn waiter_sleeps(&self, event: Handle) -> Result<bool> {
+        Ok(self.event(event)?.sleeps)
     }
 
     pub fn destroy_event(&mut self, event: Handle) -> Result<()> {

@@ -95,6 +95,9 @@ export! {
             };
             check_limits(function, &launch)?;
             let kernel = function.kernel.clone();
+            let (name, blocks) = (&kernel.name, launch.grid.map(u64::from).iter().product::<u64>());
+            let priority = context.timeline.priority(stream)?;
+            context.journal.note(format_args!("launch {name} blocks={blocks} priority={priority}"));
             run(context, &kernel, &launch, stream);
             Ok(())
         })

@@ -3,6 +3,7 @@
 use crate::{
     abi::{Error, Handle, Out, Result, export},
     driver::with_context,
+    limits::{GREATEST_PRIORITY, LEAST_PRIORITY},
     timeline::Timeline,
 };
 
@@ -21,10 +22,32 @@ fn check_flags(flags: u32, known: u32) -> Result<()> {
     }
 }
 
+/// A priority out of range is clamped, as by the real driver.
+fn create_stream(stream: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
+    check_flags(flags, STREAM_NON_BLOCKING)?;
+    let priority = priority.clamp(GREATEST_PRIORITY, LEAST_PRIORITY);
+    with_timeline(|timeline| stream.set(timeline.create_stream(flags == 0, priority)))
+}
+
 export! {
+    fn cuCtxGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) {
+        with_context(|_| {
+            least.offer(LEAST_PRIORITY);
+            greatest.offer(GREATEST_PRIORITY);
+            Ok(())
+        })
+    }
+
     fn cuStreamCreate(stream: Out<Handle>, flags: u32) {
-        check_flags(flags, STREAM_NON_BLOCKING)?;
-        with_timeline(|timeline| stream.set(timeline.create_stream(flags == 0)))
+        create_stream(stream, flags, LEAST_PRIORITY)
+    }
+
+    fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, priority: i32) {
+        create_stream(stream, flags, priority)
+    }
+
+    fn cuStreamGetPriority(stream: Handle, priority: Out<i32>) {
+        with_timeline(|timeline| priority.set(timeline.priority(stream)?))
     }
 
     fn cuStreamDestroy_v2(stream: Handle) {
@@ -32,7 +55,10 @@ export! {
     }
 
     fn cuStreamSynchronize(stream: Handle) {
-        with_context(|context| context.wait(|timeline| timeline.wait_for_stream(stream)))
+        with_context(|context| {
+            context.journal.note("wait spinning");
+            context.wait(|timeline| timeline.wait_for_stream(stream))
+        })
     }
 
     fn cuStreamQuery(stream: Handle) {
@@ -46,7 +72,8 @@ export! {
 
     fn cuEventCreate(event: Out<Handle>, flags: u32) {
         check_flags(flags, EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING)?;
-        with_timeline(|timeline| event.set(timeline.create_event(flags & EVENT_DISABLE_TIMING == 0)))
+        let (timed, sleeps) = (flags & EVENT_DISABLE_TIMING == 0, flags & EVENT_BLOCKING_SYNC != 0);
+        with_timeline(|timeline| event.set(timeline.create_event(timed, sleeps)))
     }
 
     fn cuEventDestroy_v2(event: Handle) {
@@ -58,7 +85,11 @@ export! {
     }
 
     fn cuEventSynchronize(event: Handle) {
-        with_context(|context| context.wait(|timeline| timeline.wait_for_event(event)))
+        with_context(|context| {
+            let sleeps = context.timeline.waiter_sleeps(event)?;
+            context.journal.note(if sleeps { "wait asleep" } else { "wait spinning" });
+            context.wait(|timeline| timeline.wait_for_event(event))
+        })
     }
 
     fn cuEventQuery(event: Handle) {

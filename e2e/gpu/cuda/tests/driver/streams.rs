@@ -1,8 +1,11 @@
 //! Missing synchronisation: between streams, and between a stream and the host.
 
-use std::{os::unix::process::ExitStatusExt, process::Command, slice, sync::Arc};
+use std::{os::unix::process::ExitStatusExt, process::Command, ptr, slice, sync::Arc};
 
-use cudarc::driver::{CudaContext, CudaStream, result, sys::CUresult::*};
+use cudarc::driver::{
+    CudaContext, CudaStream, result,
+    sys::{self, CUresult::*},
+};
 
 use crate::harness::*;
 
@@ -51,6 +54,29 @@ fn an_event_covers_only_the_work_before_it() {
             ascending()[..32]
         );
         assert_eq!(code(second.clone_dtoh(&words)), CUDA_ERROR_LAUNCH_FAILED);
+    });
+}
+
+#[test]
+fn a_stream_keeps_its_priority_within_the_range() {
+    on_a_card(&[], |context| {
+        context.bind_to_thread().unwrap();
+        let (mut least, mut greatest, mut stream, mut found) = (1, 1, ptr::null_mut(), 1);
+        // SAFETY: each call writes to variables of the right type, or is told to skip one.
+        unsafe {
+            let range = |least, greatest| sys::cuCtxGetStreamPriorityRange(least, greatest);
+            assert_eq!(range(&raw mut least, ptr::null_mut()), CUDA_SUCCESS);
+            assert_eq!(range(ptr::null_mut(), &raw mut greatest), CUDA_SUCCESS);
+            assert_eq!((least, greatest), (0, -5));
+            for (asked, given) in [(-2, -2), (-9, greatest), (7, least)] {
+                let created = sys::cuStreamCreateWithPriority(&mut stream, 1, asked);
+                let read = sys::cuStreamGetPriority(stream, &mut found);
+                assert_eq!((created, read, found), (CUDA_SUCCESS, CUDA_SUCCESS, given));
+            }
+            result::stream::destroy(stream).unwrap();
+            let read = sys::cuStreamGetPriority(stream, &mut found);
+            assert_eq!(read, CUDA_ERROR_INVALID_HANDLE);
+        }
     });
 }
 
