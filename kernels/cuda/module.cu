@@ -11,3 +11,7 @@
 
 #include "graph_relink.cu"
 #include "graph_walk.cu"
+
+#include "attention.cu"
+#include "dense.cu"
+#include "edges.cu"

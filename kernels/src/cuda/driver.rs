@@ -10,7 +10,8 @@ use sheaf_core::{Error, ErrorKind, Result};
 
 /// Every function of the driver that this crate calls. cudarc panics on one that is missing, so
 /// all are looked up first.
-const SYMBOLS: [&str; 31] = [
+const SYMBOLS: [&str; 32] = [
+    "cuCtxGetStreamPriorityRange",
     "cuCtxSetCurrent",
     "cuDeviceGet",
     "cuDeviceGetAttribute",
@@ -39,7 +40,7 @@ const SYMBOLS: [&str; 31] = [
     "cuModuleLoadDataEx",
     "cuModuleUnload",
     "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-    "cuStreamCreate",
+    "cuStreamCreateWithPriority",
     "cuStreamDestroy_v2",
     "cuStreamSynchronize",
 ];

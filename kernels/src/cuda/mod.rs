@@ -1,4 +1,4 @@
-//! The scan on an NVIDIA card. `docs/gpu.md` explains the method; the kernels are in `cuda/`.
+//! The work of an NVIDIA card. `docs/gpu.md` explains the methods; the kernels are in `cuda/`.
 //!
 //! The driver is found at run time, so this builds and links on any machine.
 
@@ -6,16 +6,20 @@
 
 mod arguments;
 mod array;
+mod attention;
 mod bounds;
 mod budget;
 mod card;
+mod dense;
 mod driver;
+mod edges;
 mod encode;
 mod frame;
 mod graph;
 mod lists;
 mod memory;
 mod module;
+mod pipeline;
 mod plan;
 mod round;
 mod scan;
@@ -31,9 +35,12 @@ pub use array::Array;
 pub use module::Target;
 use sheaf_core::{Bitmap, Error, Metric, Result, memory::DeviceKind};
 
-use self::{card::Card, encode::Part, graph::GpuGraph, lists::GpuLists};
+use self::{card::Card, encode::Part, graph::GpuGraph, lists::GpuLists, pipeline::check_width};
 use crate::{
-    Codes, Device, Rows, Shortlist,
+    Codes, Cpu, Device, Rows, Shortlist,
+    attention::{Attention, Partial},
+    dense::Product,
+    edges::{Aggregation, Total},
     graph::{HeldGraph, Links, Nodes},
     lists::{HeldLists, Lists},
 };
@@ -45,6 +52,8 @@ use crate::{
 pub struct Gpu {
     card: Arc<Card>,
     held_bytes: Arc<AtomicU64>,
+    /// Whether work that the bus would slow down is left to the host.
+    weighs_the_bus: bool,
 }
 
 impl Gpu {
@@ -64,8 +73,21 @@ impl Gpu {
     }
 
     fn on(card: Arc<Card>) -> Self {
-        let held_bytes = Arc::default();
-        Self { card, held_bytes }
+        Self {
+            card,
+            held_bytes: Arc::default(),
+            weighs_the_bus: true,
+        }
+    }
+
+    /// The same card, which attends and aggregates even where the host should be quicker. It is for
+    /// testing and timing those kernels.
+    pub fn card_only(&self) -> Self {
+        Self {
+            card: self.card.clone(),
+            held_bytes: self.held_bytes.clone(),
+            weighs_the_bus: false,
+        }
     }
 
     /// The kernels that it runs.
@@ -120,6 +142,35 @@ impl Device for Gpu {
     fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
         let held = GpuGraph::upload(&self.card, &self.held_bytes, nodes, links)?;
         Ok(Box::new(held))
+    }
+
+    fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
+        attention.check()?;
+        check_width(attention.keys.dimensions.max(attention.values.dimensions))?;
+        if self.weighs_the_bus && !attention::suits_a_card(attention) {
+            return Cpu::new().attend(attention);
+        }
+        attention::attend(&self.card, attention)
+    }
+
+    fn multiply(&self, product: &Product<'_>, out: &mut [f32]) -> Result<()> {
+        product.check(out)?;
+        check_width(product.rows.dimensions)?;
+        dense::multiply(&self.card, product, out)
+    }
+
+    fn aggregate(
+        &self,
+        aggregation: &Aggregation<'_>,
+        out: &mut [f32],
+        totals: &mut [Total],
+    ) -> Result<()> {
+        aggregation.check(out, totals)?;
+        check_width(aggregation.values.dimensions)?;
+        if self.weighs_the_bus && !edges::suits_a_card(aggregation) {
+            return Cpu::new().aggregate(aggregation, out, totals);
+        }
+        edges::aggregate(&self.card, aggregation, out, totals)
     }
 }
 

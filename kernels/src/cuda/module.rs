@@ -19,9 +19,13 @@ use sheaf_core::{Error, Metric, Result};
 
 use super::{
     arguments::{Encode, Scan, Select},
+    attention::Attend,
+    dense::Multiply,
     driver::{Context, Doing},
+    edges::Aggregate,
     graph::arguments::{CHANGES_PER_BLOCK, MAX_WALK_THREADS, Relink, Walks},
     lists::arguments::Wave,
+    stream::Priority,
 };
 use crate::lists::Code;
 
@@ -33,6 +37,16 @@ pub const VECTORS_PER_BLOCK: usize = 4;
 
 /// The tasks that one block of a scan of lists takes.
 pub const TASKS_PER_BLOCK: usize = 4;
+
+/// The tile of `cuda/dots.cuh`: queries by keys, or rows by outputs.
+pub const DOTS_LEFT: usize = 64;
+pub const DOTS_RIGHT: usize = 128;
+
+/// The most blocks down a grid, on every card.
+const MAX_GRID_DOWN: usize = 65_535;
+
+/// The turns of its loop after which a block of a scan in the background ends.
+const BACKGROUND_TURNS: usize = 4;
 
 /// A build of the kernels. A card runs every build up to its own compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,10 +108,18 @@ pub struct Scanner {
 impl Scanner {
     /// Blocks across, one for each group of queries, and down. There are no more than run at
     /// once: each loops over tiles, which keeps its loads in flight from one to the next.
+    ///
+    /// Such blocks hold the card until the scan ends. So background work has many short ones
+    /// instead, between which a query's can start.
     pub fn grid(&self, queries: usize, tiles: usize) -> (usize, usize) {
         let across = queries.div_ceil(self.block_queries);
         let room = (self.resident_blocks / across).max(1);
-        (across, tiles.div_ceil(self.block_tiles).min(room))
+        let turns = tiles.div_ceil(self.block_tiles);
+        let down = match Priority::current() {
+            Priority::Query => room,
+            Priority::Background => room.max(turns.div_ceil(BACKGROUND_TURNS)),
+        };
+        (across, turns.min(down).min(MAX_GRID_DOWN))
     }
 }
 
@@ -109,6 +131,12 @@ pub struct Module {
     pub list_select: Kernel<Wave>,
     pub graph_walk: Kernel<Walks>,
     pub graph_relink: Kernel<Relink>,
+    pub attention_spans: Kernel<Attend>,
+    pub attention_merge: Kernel<Attend>,
+    pub dense_product: Kernel<Multiply>,
+    pub edges_sum: Kernel<Aggregate>,
+    pub edges_max: Kernel<Aggregate>,
+    pub edges_softmax: Kernel<Aggregate>,
     list_nibbles: Kernel<Wave>,
     list_bytes: Kernel<Wave>,
     list_halves: Kernel<Wave>,
@@ -154,6 +182,12 @@ impl Module {
             list_select: image.kernel(c"list_select", 256)?,
             graph_walk: image.kernel(c"graph_walk", MAX_WALK_THREADS as u32)?,
             graph_relink: image.kernel(c"graph_relink", 32 * CHANGES_PER_BLOCK as u32)?,
+            attention_spans: image.kernel(c"attention_spans", 256)?,
+            attention_merge: image.kernel(c"attention_merge", 128)?,
+            dense_product: image.kernel(c"dense_product", 256)?,
+            edges_sum: image.kernel(c"edges_sum", 128)?,
+            edges_max: image.kernel(c"edges_max", 128)?,
+            edges_softmax: image.kernel(c"edges_softmax", 128)?,
             list_nibbles: list_scanner(c"list_nibbles")?,
             list_bytes: list_scanner(c"list_bytes")?,
             list_halves: list_scanner(c"list_halves")?,

@@ -1,12 +1,9 @@
 //! A queue of work for the card, which runs in order and behind the host.
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
 use bytemuck::Pod;
-use cudarc::driver::{
-    result::{self, stream::StreamKind},
-    sys,
-};
+use cudarc::driver::{result, sys};
 use sheaf_core::Result;
 
 use super::{
@@ -24,6 +21,36 @@ pub struct Block {
     pub shared_bytes: u32,
 }
 
+/// Whose work a stream carries. Whenever a block ends, the card starts a query's in its place if one
+/// waits. It stops no block that is running, and copies take no notice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Query,
+    Background,
+}
+
+impl Priority {
+    /// That of the calling thread.
+    pub fn current() -> Self {
+        match crate::background::is_current() {
+            true => Self::Background,
+            false => Self::Query,
+        }
+    }
+
+    /// The driver's number for it, in the bound context.
+    fn number(self) -> Result<i32> {
+        let (mut least, mut greatest) = (0, 0);
+        // SAFETY: it writes two integers.
+        let status = unsafe { sys::cuCtxGetStreamPriorityRange(&mut least, &mut greatest) };
+        status.result().doing("reading the priorities of streams")?;
+        Ok(match self {
+            Self::Query => greatest,
+            Self::Background => least,
+        })
+    }
+}
+
 /// A CUDA stream. Its context must be bound to the thread that calls it.
 ///
 /// The unsafe methods return before their work is done. Whatever memory they are given must be
@@ -32,6 +59,7 @@ pub struct Block {
 pub struct Stream {
     context: Arc<Context>,
     raw: sys::CUstream,
+    priority: Priority,
     alarm: Alarm,
 }
 
@@ -39,25 +67,33 @@ pub struct Stream {
 unsafe impl Send for Stream {}
 
 impl Stream {
-    pub fn new(context: &Arc<Context>) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
         context.bind()?;
         let alarm = Alarm::new(context)?;
-        let raw = result::stream::create(StreamKind::NonBlocking).doing("creating a stream")?;
+        let (mut raw, flags) = (ptr::null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
+        let number = priority.number()?;
+        // SAFETY: it writes one handle.
+        let status = unsafe { sys::cuStreamCreateWithPriority(&mut raw, flags as u32, number) };
+        status.result().doing("creating a stream")?;
         let context = context.clone();
         Ok(Self {
             context,
             raw,
+            priority,
             alarm,
         })
     }
 
-    /// Waits for all that was queued. This is where a kernel's fault shows.
+    /// Waits for all that was queued. This is where a kernel's fault shows. Only a query spins.
     pub fn wait(&self) -> Result<()> {
+        if self.priority == Priority::Background {
+            return self.wait_asleep();
+        }
         // SAFETY: the stream lives as long as `self`.
         unsafe { result::stream::synchronize(self.raw) }.doing("waiting for the GPU")
     }
 
-    /// As [`Stream::wait`], which spins. This frees the core, and so wakes a little later.
+    /// As [`Stream::wait`], but it never spins. This frees the core, and so wakes a little later.
     pub fn wait_asleep(&self) -> Result<()> {
         let event = self.alarm.raw;
         // SAFETY: the stream and the event live as long as `self`.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sheaf_core::{Metric, limits::MAX_K};
-use sheaf_kernels::{Codes, conformance::Case, cuda::Gpu};
+use sheaf_kernels::{Codes, Cpu, Device, conformance::Case, cuda::Gpu};
 
 use crate::{
     Size,
@@ -57,13 +57,14 @@ fn measure(gpu: &Gpu, case: Case, size: Size) -> Result<Outcome> {
             scans.push(time_scan(&trial, &*codes, queries, size)?);
         }
     }
+    let row_bytes = size_of_val(&*trial.input.rows);
     Ok(Outcome::Measured {
-        encode_gigabytes_per_second: size_of_val(&*trial.input.rows) as f64 / encode_seconds / 1e9,
+        encode_gigabytes_per_second: Some(row_bytes as f64 / encode_seconds / 1e9),
         scans,
     })
 }
 
-fn time_scan(trial: &Trial, codes: &dyn Codes, queries: usize, size: Size) -> Result<Timing> {
+pub fn time_scan(trial: &Trial, codes: &dyn Codes, queries: usize, size: Size) -> Result<Timing> {
     let Case {
         rows,
         dimensions,
@@ -76,17 +77,29 @@ fn time_scan(trial: &Trial, codes: &dyn Codes, queries: usize, size: Size) -> Re
     trial.require_short(&lists, 3 * k + 64)?;
 
     let seconds = median_seconds(size, || trial.scan(codes, queries))?;
-    Ok(Timing {
-        queries,
-        k,
-        median_seconds: seconds,
-        queries_per_second: queries as f64 / seconds,
-        gigabytes_per_second: codes.bytes() as f64 / seconds / 1e9,
-        teraflops: (2 * queries * rows * dimensions) as f64 / seconds / 1e12,
-    })
+    let (bytes, operations) = (codes.bytes() as usize, 2 * queries * rows * dimensions);
+    Ok(Timing::of(queries, k, seconds, bytes, operations))
 }
 
-pub fn median_seconds<T>(size: Size, run: impl Fn() -> Result<T>) -> Result<f64> {
+/// Times work on rows that the host holds, once on each side: the bus may cost more than the card saves.
+pub fn add_beside_host(
+    steps: &mut Steps,
+    name: &str,
+    measure: impl Fn(&dyn Device) -> Result<Vec<Timing>> + Copy + 'static,
+) {
+    let measured = |scans| Outcome::Measured {
+        encode_gigabytes_per_second: None,
+        scans,
+    };
+    steps.add(&format!("benchmark {name}, on the card"), move |gpu| {
+        measure(&gpu.card_only()).map(measured)
+    });
+    steps.add(&format!("benchmark {name}, on the host"), move |_| {
+        measure(&Cpu::new()).map(measured)
+    });
+}
+
+pub fn median_seconds<T>(size: Size, mut run: impl FnMut() -> Result<T>) -> Result<f64> {
     let (mut times, begun) = (Vec::new(), Instant::now());
     let (least_runs, least_time) = size.pick((1, Duration::ZERO), (5, Duration::from_millis(500)));
     while times.len() < least_runs || begun.elapsed() < least_time {

@@ -183,7 +183,7 @@ fn measure(gpu: &Gpu, case: Case, batches: &[usize], size: Size) -> Result<Outco
         })
     };
     Ok(Outcome::Measured {
-        encode_gigabytes_per_second: held.bytes() as f64 / upload_seconds / 1e9,
+        encode_gigabytes_per_second: Some(held.bytes() as f64 / upload_seconds / 1e9),
         scans: batches.iter().map(time).collect::<Result<_>>()?,
     })
 }

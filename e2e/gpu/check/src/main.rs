@@ -1,11 +1,15 @@
 //! Tests the CUDA kernels against the scalar reference, and then times them, on whatever driver
 //! it finds: a real card's, or the simulated GPU's.
 
+mod aggregation;
+mod attention;
 mod benchmarks;
+mod dense;
 mod edges;
 mod graphs;
 mod lists;
 mod load;
+mod priority;
 mod report;
 mod runner;
 mod selection;

@@ -56,7 +56,9 @@ pub enum Outcome {
     /// A benchmark, whose results were right.
     Measured {
         /// Of f32 rows, from the host's memory to codes on the card; or of lists or a graph, to the card.
-        encode_gigabytes_per_second: f64,
+        /// None for work that leaves nothing there.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        encode_gigabytes_per_second: Option<f64>,
         scans: Vec<Timing>,
     },
 }
@@ -75,6 +77,20 @@ pub struct Timing {
     pub teraflops: f64,
 }
 
+impl Timing {
+    /// Of a batch that reads so many `bytes` and does so many `operations`.
+    pub fn of(queries: usize, k: usize, seconds: f64, bytes: usize, operations: usize) -> Self {
+        Self {
+            queries,
+            k,
+            median_seconds: seconds,
+            queries_per_second: queries as f64 / seconds,
+            gigabytes_per_second: bytes as f64 / seconds / 1e9,
+            teraflops: operations as f64 / seconds / 1e12,
+        }
+    }
+}
+
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = &self.name;
@@ -86,7 +102,10 @@ impl fmt::Display for Entry {
                 encode_gigabytes_per_second: encode,
                 scans,
             } => {
-                writeln!(f, "ok      {name}: encodes {encode:.2} GB/s")?;
+                match encode {
+                    Some(rate) => writeln!(f, "ok      {name}: encodes {rate:.2} GB/s")?,
+                    None => writeln!(f, "ok      {name}")?,
+                }
                 write!(
                     f,
                     "        queries      k         ms  queries/s     GB/s  TFLOP/s"

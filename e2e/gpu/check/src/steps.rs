@@ -5,7 +5,10 @@ use sheaf_kernels::{
     cuda::{Gpu, Target},
 };
 
-use crate::{Size, benchmarks, edges, graphs, lists, load, report::Outcome, selection};
+use crate::{
+    Size, aggregation, attention, benchmarks, dense, edges, graphs, lists, load, priority,
+    report::Outcome, selection,
+};
 
 /// Runs a step. An error is a failure.
 type Run = Box<dyn Fn(&Gpu) -> anyhow::Result<Outcome>>;
@@ -52,15 +55,25 @@ pub fn all(size: Size, newest: Target) -> Vec<Step> {
         edges::add(&mut steps);
         lists::add_edges(&mut steps);
         graphs::add_edges(&mut steps);
+        attention::add_edges(&mut steps);
+        dense::add_edges(&mut steps);
+        aggregation::add_edges(&mut steps);
         add_conformance(&mut steps);
         selection::add(&mut steps);
     }
     load::add(&mut steps);
     lists::add_load(&mut steps);
     graphs::add_load(&mut steps);
+    attention::add_load(&mut steps);
+    dense::add_load(&mut steps);
+    aggregation::add_load(&mut steps);
     benchmarks::add(&mut steps);
     lists::add_benchmarks(&mut steps);
     graphs::add_benchmarks(&mut steps);
+    attention::add_benchmarks(&mut steps);
+    dense::add_benchmarks(&mut steps);
+    aggregation::add_benchmarks(&mut steps);
+    priority::add_benchmarks(&mut steps);
     steps.list
 }
 

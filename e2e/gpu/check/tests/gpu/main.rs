@@ -3,5 +3,8 @@
 mod collection;
 mod device;
 mod graphs;
+mod host_rows;
+mod journal;
 mod lists;
+mod priority;
 mod program;
