@@ -1,20 +1,18 @@
 //! Attention against its definition in f64.
 
-use std::sync::Arc;
-
-use sheaf_core::{Metric, Result, memory::DeviceKind};
 use sheaf_kernels::{
-    Codes, Cpu, Device, Rows,
-    attention::{self, Attention, Partial},
+    Cpu, Device, Rows,
+    attention::{self, Attention},
     conformance::{
         Data, Mask,
         attention::{Case, cases},
     },
-    graph::{HeldGraph, Links, Nodes},
-    lists::{HeldLists, Lists},
 };
 
-use crate::pool;
+use crate::{
+    faulty::{AttentionFault, Fault, Faulty},
+    pool,
+};
 
 #[test]
 fn every_level_passes_every_case() {
@@ -116,57 +114,15 @@ fn shapes_that_do_not_fit_are_refused() {
     refuses(|it| it.scale = f32::NAN, "not finite");
 }
 
-/// A CPU that changes what it is asked before it attends.
-struct Faulty(fn(&mut Attention<'_>));
-
-impl Device for Faulty {
-    fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
-        let mut changed = *attention;
-        self.0(&mut changed);
-        Cpu::new().attend(&changed)
-    }
-
-    fn kind(&self) -> DeviceKind {
-        DeviceKind::Cpu
-    }
-
-    fn name(&self) -> String {
-        "a faulty CPU".into()
-    }
-
-    fn uuid(&self) -> Option<String> {
-        None
-    }
-
-    fn held_bytes(&self) -> u64 {
-        0
-    }
-
-    fn encode(&self, metric: Metric, rows: Rows<'_>) -> Result<Box<dyn Codes>> {
-        Cpu::new().encode(metric, rows)
-    }
-
-    fn hold(&self, lists: Lists) -> Result<Box<dyn HeldLists>> {
-        Cpu::new().hold(lists)
-    }
-
-    fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
-        Cpu::new().hold_graph(nodes, links)
-    }
-}
-
 #[test]
 fn the_checker_catches_a_lost_row_a_wrong_value_and_the_precision_of_f16() {
-    let faults: [fn(&mut Attention<'_>); 3] = [
+    let faults: [AttentionFault; 3] = [
         |it| (it.key_rows, it.value_rows) = (&it.key_rows[1..], &it.value_rows[1..]),
         |it| it.value_rows = it.key_rows,
         |it| it.scale *= 1.000_5,
     ];
     for fault in faults {
-        assert!(
-            cases()
-                .iter()
-                .any(|case| case.check(&Faulty(fault)).is_err())
-        );
+        let device = Faulty(Cpu::new(), Fault::Attention(fault));
+        assert!(cases().iter().any(|case| case.check(&device).is_err()));
     }
 }

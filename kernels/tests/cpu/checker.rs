@@ -1,64 +1,14 @@
 //! The conformance checker fails a device with a planted fault.
 
-use std::sync::Arc;
-
-use sheaf_core::{Bitmap, Metric, Result, memory::DeviceKind};
 use sheaf_kernels::{
-    Codes, Cpu, Device, Rows, Shortlist,
+    Cpu, Shortlist,
     conformance::{Size, cases},
-    graph::{HeldGraph, Links, Nodes},
-    lists::{HeldLists, Lists},
 };
 
-/// Spoils a correct shortlist, given k.
-type Fault = fn(&mut Shortlist, usize);
+use crate::faulty::{CodesFault, Fault, Faulty};
 
-struct Faulty<T>(T, Fault);
-
-impl Device for Faulty<Cpu> {
-    fn hold(&self, lists: Lists) -> Result<Box<dyn HeldLists>> {
-        self.0.hold(lists)
-    }
-
-    fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
-        self.0.hold_graph(nodes, links)
-    }
-
-    fn kind(&self) -> DeviceKind {
-        self.0.kind()
-    }
-
-    fn name(&self) -> String {
-        self.0.name()
-    }
-
-    fn uuid(&self) -> Option<String> {
-        self.0.uuid()
-    }
-
-    fn held_bytes(&self) -> u64 {
-        self.0.held_bytes()
-    }
-
-    fn encode(&self, metric: Metric, rows: Rows<'_>) -> Result<Box<dyn Codes>> {
-        Ok(Box::new(Faulty(self.0.encode(metric, rows)?, self.1)))
-    }
-}
-
-impl Codes for Faulty<Box<dyn Codes>> {
-    fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    fn scan(&self, queries: Rows<'_>, k: usize, allowed: &Bitmap) -> Result<Vec<Shortlist>> {
-        let mut lists = self.0.scan(queries, k, allowed)?;
-        lists.iter_mut().for_each(|list| self.1(list, k));
-        Ok(lists)
-    }
-}
-
-fn first_failure(fault: Fault) -> String {
-    let device = Faulty(Cpu::new(), fault);
+fn first_failure(fault: CodesFault) -> String {
+    let device = Faulty(Cpu::new(), Fault::Codes(fault));
     cases(Size::SMALL)
         .iter()
         .find_map(|case| case.check(&device).err())

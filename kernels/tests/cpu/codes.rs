@@ -89,7 +89,7 @@ fn a_table_of_worths_gives_the_sum_of_the_picked_ones_low_nibble_first() {
     let table = Table::of_worths(&worths);
     assert_eq!(
         product(Code::Nibbles, &[0x21, 0x43, 0xf0, 0xf9], &table),
-        sum.into()
+        f64::from(sum)
     );
 }
 

@@ -1,14 +1,12 @@
 //! The walk of graphs at every level, and that its checker fails a device with a planted fault.
 
-use std::sync::Arc;
-
-use sheaf_core::{Metric, Result, memory::DeviceKind};
 use sheaf_kernels::{
-    Codes, Cpu, Device, Rows,
+    Cpu, Device,
     conformance::{Size, graph::cases},
-    graph::{HeldGraph, Links, MAX_BEAM, NO_ROW, Nodes, Reached, Walk, Walker},
-    lists::{HeldLists, Lists},
+    graph::{MAX_BEAM, NO_ROW, Walk, Walker},
 };
+
+use crate::faulty::{Fault, Faulty, GraphFault, spoil};
 
 #[test]
 fn every_level_passes_every_case() {
@@ -20,68 +18,10 @@ fn every_level_passes_every_case() {
     }
 }
 
-type Answers = Result<Vec<Vec<Reached>>>;
-/// Walks as [`HeldGraph::walk`] does, but wrongly.
-type Fault = fn(&dyn HeldGraph, &[Walker<'_>], Walk<'_>) -> Answers;
-
-/// It walks a copy of the links, as a card does, and never takes over a change.
-struct Faulty<T>(T, Fault);
-
-impl Device for Faulty<Cpu> {
-    fn kind(&self) -> DeviceKind {
-        self.0.kind()
-    }
-
-    fn name(&self) -> String {
-        self.0.name()
-    }
-
-    fn uuid(&self) -> Option<String> {
-        self.0.uuid()
-    }
-
-    fn held_bytes(&self) -> u64 {
-        self.0.held_bytes()
-    }
-
-    fn encode(&self, metric: Metric, rows: Rows<'_>) -> Result<Box<dyn Codes>> {
-        self.0.encode(metric, rows)
-    }
-
-    fn hold(&self, lists: Lists) -> Result<Box<dyn HeldLists>> {
-        self.0.hold(lists)
-    }
-
-    fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
-        let copy = Links::new(links.rows(), links.degree(), links.entries().to_vec())?;
-        (0..links.rows() as u32).for_each(|row| copy.set(row, &Vec::from_iter(links.of(row))));
-        let held = self.0.hold_graph(nodes, &Arc::new(copy))?;
-        Ok(Box::new(Faulty(held, self.1)))
-    }
-}
-
-impl HeldGraph for Faulty<Box<dyn HeldGraph>> {
-    fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    fn relink(&mut self, _: &Links, _: &[u32]) -> Result<()> {
-        Ok(())
-    }
-
-    fn links(&self) -> Result<Arc<Links>> {
-        self.0.links()
-    }
-
-    fn walk(&self, walkers: &[Walker<'_>], walk: Walk<'_>) -> Answers {
-        self.1(&*self.0, walkers, walk)
-    }
-}
-
 /// Some case must fail with both `symptoms`.
 #[track_caller]
-fn is_caught(symptoms: [&str; 2], fault: Fault) {
-    let (device, cases) = (Faulty(Cpu::new(), fault), cases(Size::SMALL));
+fn is_caught(symptoms: [&str; 2], fault: GraphFault) {
+    let (device, cases) = (Faulty(Cpu::new(), Fault::Graph(fault)), cases(Size::SMALL));
     let mut failures = cases.iter().filter_map(|case| case.check(&device).err());
     let is_it = |failure: String| {
         // Every case that relinks fails this device.
@@ -89,12 +29,6 @@ fn is_caught(symptoms: [&str; 2], fault: Fault) {
             && symptoms.iter().all(|it| failure.contains(it))
     };
     assert!(failures.any(is_it));
-}
-
-fn spoil(answers: Answers, change: fn(&mut Vec<Reached>)) -> Answers {
-    let mut answers = answers?;
-    answers.iter_mut().for_each(change);
-    Ok(answers)
 }
 
 #[test]

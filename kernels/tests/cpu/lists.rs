@@ -1,14 +1,12 @@
 //! The scan of lists at every level, and that its checker fails a device with a planted fault.
 
-use std::sync::Arc;
-
-use sheaf_core::{Bitmap, Metric, Result, memory::DeviceKind};
 use sheaf_kernels::{
-    Codes, Cpu, Device, Rows,
+    Cpu, Device,
     conformance::{Size, lists::cases},
-    graph::{HeldGraph, Links, Nodes},
-    lists::{Found, HeldLists, ListQuery, Lists},
+    lists::Found,
 };
+
+use crate::faulty::{Fault, Faulty, ListsFault, spoil};
 
 #[test]
 fn every_level_passes_every_case() {
@@ -20,66 +18,14 @@ fn every_level_passes_every_case() {
     }
 }
 
-type Answers = Result<Vec<Vec<Found>>>;
-/// Scans as [`HeldLists::scan`] does, but wrongly.
-type Fault = fn(&dyn HeldLists, &[ListQuery<'_>], usize, Option<&Bitmap>) -> Answers;
-
-struct Faulty<T>(T, Fault);
-
-impl Device for Faulty<Cpu> {
-    fn hold_graph(&self, nodes: &Arc<Nodes>, links: &Arc<Links>) -> Result<Box<dyn HeldGraph>> {
-        self.0.hold_graph(nodes, links)
-    }
-
-    fn kind(&self) -> DeviceKind {
-        self.0.kind()
-    }
-
-    fn name(&self) -> String {
-        self.0.name()
-    }
-
-    fn uuid(&self) -> Option<String> {
-        self.0.uuid()
-    }
-
-    fn held_bytes(&self) -> u64 {
-        self.0.held_bytes()
-    }
-
-    fn encode(&self, metric: Metric, rows: Rows<'_>) -> Result<Box<dyn Codes>> {
-        self.0.encode(metric, rows)
-    }
-
-    fn hold(&self, lists: Lists) -> Result<Box<dyn HeldLists>> {
-        Ok(Box::new(Faulty(self.0.hold(lists)?, self.1)))
-    }
-}
-
-impl HeldLists for Faulty<Box<dyn HeldLists>> {
-    fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    fn scan(&self, queries: &[ListQuery<'_>], depth: usize, allowed: Option<&Bitmap>) -> Answers {
-        self.1(&*self.0, queries, depth, allowed)
-    }
-}
-
 #[track_caller]
-fn is_caught(symptoms: [&str; 2], fault: Fault) {
-    let device = Faulty(Cpu::new(), fault);
+fn is_caught(symptoms: [&str; 2], fault: ListsFault) {
+    let device = Faulty(Cpu::new(), Fault::Lists(fault));
     let failure = cases(Size::SMALL)
         .iter()
         .find_map(|case| case.check(&device).err());
     let failure = failure.expect("every case passes");
     assert!(symptoms.iter().all(|it| failure.contains(it)), "{failure}");
-}
-
-fn spoil(answers: Answers, change: fn(&mut Vec<Found>)) -> Answers {
-    let mut answers = answers?;
-    answers.iter_mut().for_each(change);
-    Ok(answers)
 }
 
 #[test]

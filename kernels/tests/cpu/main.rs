@@ -4,6 +4,7 @@ mod attention;
 mod checker;
 mod codes;
 mod distance;
+mod faulty;
 mod graph;
 mod layers;
 mod lists;
