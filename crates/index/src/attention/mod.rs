@@ -9,7 +9,7 @@ use std::sync::Arc;
 use sheaf_core::{Bitmap, PointId, Result, check_heads};
 use sheaf_kernels::{
     Rows,
-    attention::{self, Attention, Partial},
+    attention::{self, Attention, MAX_REACH, Partial},
 };
 
 use crate::{Collection, part::Part};
@@ -25,6 +25,10 @@ const AMPLE_PAIRS: usize = 2048;
 const MIN_STEP_PAIRS: usize = 256;
 /// Reading a number from memory takes about as long as so many products.
 const PRODUCTS_TO_READ: usize = 8;
+/// The same for the softmax of one logit.
+const PRODUCTS_TO_WEIGH: usize = 24;
+/// A step with queries that need f64 is so many times shorter, since it may be that much slower.
+const F64_SLOWDOWN: usize = 8;
 
 /// What attends, and how.
 #[derive(Clone, Copy)]
@@ -147,7 +151,9 @@ impl Collection {
     ) -> Result<()> {
         let dimensions = all.keys.dimensions;
         let products = THREAD_STEP_PRODUCTS * rayon::current_num_threads();
-        let pairings = products / (dimensions + all.values.dimensions);
+        let pair_products = dimensions + all.values.dimensions + PRODUCTS_TO_WEIGH * all.heads;
+        let is_steep = (0..all.queries.len()).any(|query| all.reach(query, key_length) > MAX_REACH);
+        let pairings = products / pair_products / if is_steep { F64_SLOWDOWN } else { 1 };
         let (least, most) = STEP_QUERIES;
         let count = (pairings / AMPLE_PAIRS / least * least).clamp(least, most);
         for (at, values) in all.queries.values.chunks(count * dimensions).enumerate() {

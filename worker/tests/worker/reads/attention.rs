@@ -232,10 +232,11 @@ async fn long_attentions_hold_no_query_up_and_end_when_their_clients_go() {
     let cluster = Cluster::new().with_workers(1).await;
     let (index, mut rows) = (cluster.via(0), Points::default());
     for id in 0..100_000 {
-        let (vector, id) = ([id as f32 / 1e5; 4], PointId::Integer(id));
+        let (vector, id) = ([1e3 + id as f32 / 1e4; 4], PointId::Integer(id));
         rows.push(&SPEC, id, &vector, "".into()).unwrap();
     }
     index.upsert(DOCS, rows).await.unwrap();
+    // Logits that are large and close together take longest: here, minutes.
     let long = Attention {
         heads: 4,
         ..Attention::of(vec![vec![1.0; 4]; 10_000])
@@ -253,8 +254,5 @@ async fn long_attentions_hold_no_query_up_and_end_when_their_clients_go() {
     let short = timeout(Duration::from_secs(40), index.attend(DOCS, two_queries()));
     assert_eq!(short.await.unwrap().unwrap().outputs.len(), 2);
     let attended = cluster.metric(0, "sheaf_worker_attended_points_total");
-    assert!(
-        attended < 4e9,
-        "the attentions that had begun were not halted"
-    );
+    assert_eq!(attended, 2e5, "those that had begun were not halted");
 }
