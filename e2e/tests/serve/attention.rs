@@ -1,5 +1,7 @@
 //! Attention on three workers equals its definition in f64, on CPUs and on GPUs.
 
+use std::fs;
+
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde::Deserialize;
@@ -130,5 +132,13 @@ async fn three_gpus_attend_as_the_definition_does() -> Result<()> {
     let cards = [0, 1, 2].map(|serial| Card::new(serial, 16 << 30));
     let machine = Machine::create(&sandbox.path("machine"), &cards)?;
     sandbox.environment.extend(machine.environment()?);
-    exercise(&sandbox.serve("--device gpu --workers 3").await?.client).await
+    let journal = sandbox.path("machine").join("journal");
+    fs::write(&journal, "")?;
+    exercise(&sandbox.serve("--device gpu --workers 3").await?.client).await?;
+    let launches = fs::read_to_string(journal)?;
+    ensure!(
+        launches.contains("launch attention_spans"),
+        "no card attended"
+    );
+    Ok(())
 }
