@@ -3,9 +3,9 @@
     python -m bench.gnn [--sheaf target/release/sheaf] [--rounds 7]
 
 It starts `sheaf serve` on loopback, loads random vectors, and lets the two take turns over the same
-edges, which are the neighbour graph. PyTorch Geometric's time is that of the forward pass alone, with
-all in memory. Sheaf's is given for that, and for the whole command, which also uploads the weights and
-the edges and stores the result durably. It prints a Markdown table, and exits with 1 if a target is
+edges, which are the neighbour graph. PyTorch Geometric's time is that of the forward pass alone,
+with all in memory. Sheaf's is given for that, and for the whole command, which also uploads weights
+and edges and stores the result durably. It prints a Markdown table, and exits with 1 if a target is
 missed, and with 2 if a program fails or gives a wrong answer. Its files go in TMPDIR.
 """
 

@@ -6,7 +6,7 @@ use sheaf_kernels::dense::Product;
 use crate::{
     Design,
     design::{Options, Plan, label},
-    layers::{Layer, gat::Gat, gcn::Gcn, plain, sage::Sage},
+    layers::{Layer, Widths, gat::Gat, gcn::Gcn, plain, sage::Sage},
     weights::Weights,
 };
 
@@ -35,10 +35,15 @@ impl Model {
         // Halves double when they are read, and a matrix may be copied once more, to be turned.
         let copies = 1 + 2 * (design.most_copies() as u64 + 1);
         let packed = design.layers.iter().map(|plan| {
-            let outputs = crate::layers::Widths::of(plan).block.max(plan.outputs);
+            let outputs = Widths::of(plan).block.max(plan.outputs);
             Product::scratch_bytes(plan.inputs, outputs).min(32 * file_bytes)
         });
-        copies * file_bytes + 2 * packed.max().unwrap_or(0)
+        // Attention derives a matrix for its logits, by way of f64.
+        let derived = design.layers.iter().map(|plan| {
+            let numbers = Widths::of(plan).beside as u64 * plan.inputs as u64;
+            (4 * numbers).min(10 * file_bytes)
+        });
+        copies * file_bytes + 2 * packed.max().unwrap_or(0) + derived.sum::<u64>()
     }
 
     /// What it was made from.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use sheaf_core::{ErrorKind, Result, Schema, VectorSpec};
 use sheaf_proto::v1::{DropCollection, operation::Kind};
 
@@ -42,6 +43,7 @@ impl Unfinished {
         };
         worker
             .log_creation(&handle(name, job), spec, schema)
+            .boxed()
             .await?;
         Ok(claim)
     }
@@ -51,7 +53,7 @@ impl Unfinished {
         let (worker, handle) = (self.worker.clone(), handle(&self.name, &self.job));
         let stamp = worker.serving().await?.catalog.collection(&handle)?.stamp;
         for tries in 1.. {
-            let Err(error) = worker.change_schema(&handle, publication()).await else {
+            let Err(error) = worker.change_schema(&handle, publication()).boxed().await else {
                 break;
             };
             // An earlier try may have been committed after all.
@@ -98,7 +100,7 @@ impl Worker {
     pub(super) async fn clear_leftover(self: &Arc<Self>, name: &str) {
         let catalog = self.view().catalog;
         if let Some(job) = catalog.writer_of_name(name)
-            && self.job_has_ended(job).await
+            && self.job_has_ended(job).boxed().await
         {
             self.discard(handle(name, job)).await;
         }
@@ -107,7 +109,7 @@ impl Worker {
     /// A failure leaves it to the next sweep.
     async fn discard(self: &Arc<Self>, name: String) {
         let drop = Kind::DropCollection(DropCollection { name: name.clone() });
-        match self.write(drop).await {
+        match self.write(drop).boxed().await {
             Ok(_) => tracing::info!("dropped {name}, which its job did not finish"),
             Err(error) if error.kind == ErrorKind::NotFound => {}
             Err(error) => tracing::warn!("cannot drop {name} yet: {error}"),

@@ -105,10 +105,14 @@ async fn number(task: &Task, lists: Held<Vec<Vec<Edge>>>, weighs: bool) -> Resul
     }
     let edges = lists.value.iter().map(Vec::len).sum::<usize>() as u64;
     let what = format!("{edges} edges");
-    let graph = Held {
-        value: Graph::new(rank, ranks, rows.len()),
-        memory: vec![reserve(task, &what, edges * Graph::EDGE_BYTES)?],
-    };
+    let (count, memory) = (
+        rows.len(),
+        vec![reserve(task, &what, edges * Graph::EDGE_BYTES)?],
+    );
+    let value = task
+        .compute(move || Ok(Graph::new(rank, ranks, count)))
+        .await?;
+    let graph = Held { value, memory };
     let ids_bytes = if ranks > 1 { most_rows * ID_BYTES } else { 0 };
     let scratch = reserve(task, &what, edges * size_of::<Link>() as u64 + ids_bytes)?;
     let (mut state, mut packed) = ((graph, lists, scratch), Bytes::new());

@@ -10,7 +10,7 @@ mod output;
 
 use std::sync::Arc;
 
-use futures::future::try_join;
+use futures::{FutureExt, future::try_join};
 use serde_json::json;
 use sheaf_collective::Sum;
 use sheaf_core::{
@@ -71,7 +71,7 @@ pub(super) fn need(worker: &Worker, gnn: &Gnn, vectors: VectorSpec, rows: u64) -
 pub(super) async fn run(task: &Task, gnn: &Gnn) -> Result<Outcome> {
     let now = || task.worker.clock.now().as_secs_f64();
     let started = now();
-    let model = load_model(task, gnn).await?;
+    let model = load_model(task, gnn).boxed().await?;
     let (design, loaded) = (model.value.design().clone(), now());
     let spec = VectorSpec::new(design.outputs(), gnn.metric)?;
     let compute = async {
@@ -89,9 +89,12 @@ pub(super) async fn run(task: &Task, gnn: &Gnn) -> Result<Outcome> {
             now(),
         ))
     };
+    // Unboxed, the futures of the stages would overflow a debug build's stack.
     let claim = output::claim(task, &gnn.into, spec);
-    let (claim, (rows, edges, linked, computed)) = try_join(claim, compute).await?;
-    output::store(task, &gnn.into, claim, spec, rows).await?;
+    let (claim, (rows, edges, linked, computed)) = try_join(claim.boxed(), compute.boxed()).await?;
+    output::store(task, &gnn.into, claim, spec, rows)
+        .boxed()
+        .await?;
     Ok(Outcome::summary(json!({
         "into": gnn.into,
         "points": task.counts.iter().sum::<u64>(),

@@ -2,7 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, TryStreamExt, future::try_join_all, stream};
+use serde::de::IgnoredAny;
 use sheaf_core::{Error, Payload, Points, Result, Schema, VectorSpec};
 use sheaf_index::Frozen;
 
@@ -11,6 +13,7 @@ use crate::{
     catalog::unfinished::handle,
     jobs::{calls::Ask, task::Task},
     log::Unfinished,
+    peers::blame,
     read::ring_error,
 };
 
@@ -32,10 +35,9 @@ pub(super) async fn claim(task: &Task, name: &str, spec: VectorSpec) -> Result<O
     let (worker, catalog) = (&task.worker, task.worker.view().catalog);
     // A worker of an older release would show it at once, even if it is not in the job's ring.
     let asked = catalog.seats.iter().map(|seat| async {
-        let answer =
-            worker.try_asking::<serde::de::IgnoredAny>(&seat.member, &Ask::List, Payload::new());
+        let answer = worker.try_asking::<IgnoredAny>(&seat.member, &Ask::List, Bytes::new());
         match answer.await {
-            Ok(Err(error)) => Err(crate::peers::blame(&seat.member, error)),
+            Ok(Err(error)) => Err(blame(&seat.member, error)),
             // One that does not answer is about to be marked out.
             Ok(Ok(_)) | Err(_) => Ok(()),
         }
@@ -47,7 +49,10 @@ pub(super) async fn claim(task: &Task, name: &str, spec: VectorSpec) -> Result<O
         indexes: source.indexes.clone(),
         ..Schema::default()
     };
-    (Unfinished::create(worker, (name, &task.job), spec, schema).await).map(Some)
+    (Unfinished::create(worker, (name, &task.job), spec, schema)
+        .boxed()
+        .await)
+        .map(Some)
 }
 
 /// Every member must call it.
@@ -83,10 +88,10 @@ pub(super) async fn store(
         return Ok(());
     };
     // A member may outlive its coordinator, whose client has then been told that the job is lost.
-    if task.worker.job_has_ended(&task.job).await {
+    if task.worker.job_has_ended(&task.job).boxed().await {
         return Err(Error::unavailable("the job has ended"));
     }
-    claim.publish().await
+    claim.publish().boxed().await
 }
 
 /// The rows of each batch, and the bytes of the largest.
@@ -119,9 +124,8 @@ async fn load(
         }
         Ok(points)
     };
-    task.worker
-        .load(handle, task.compute(gather).await?)
-        .await?;
+    let points = task.compute(gather).await?;
+    task.worker.load(handle, points).boxed().await?;
     task.advance(count);
     Ok(())
 }

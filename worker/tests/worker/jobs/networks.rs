@@ -8,7 +8,10 @@ use sheaf_core::gnn::*;
 use uuid::Uuid;
 
 use super::*;
-use crate::network::Link;
+use crate::{
+    network::Link,
+    snapshots::{restored, source},
+};
 
 const OLD: &str = "old";
 const NEW: &str = "new";
@@ -229,6 +232,19 @@ async fn no_death_leaves_a_half_written_collection() {
         cluster.assert_unseen().await;
         cluster.assert_nothing_is_left().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_index_that_is_restored_from_the_middle_of_a_job_drops_its_collection() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    cluster.half_written(3).await;
+    let taken = cluster.via(0).create_snapshot(Some("s".into())).await;
+    assert!(taken.unwrap().bytes > 0);
+    assert_eq!(cluster.stored_names().await, [DOCS, NEW, OLD]);
+    cluster.assert_unseen().await;
+    let copy = restored(source(&cluster, "s"), 2).await;
+    copy.assert_unseen().await;
+    copy.assert_nothing_is_left().await;
 }
 
 #[tokio::test(start_paused = true)]
