@@ -3,6 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, ok},
+};
 use sheaf_core::{Error, Result};
 use sheaf_proto::v1::{
     Empty, Member, PeerReply, PeerRequest, Read, peer_reply::Reply, peer_request::Call, read::What,
@@ -106,26 +110,26 @@ impl Worker {
         PeerReply { reply }
     }
 
-    pub(crate) async fn take_call(self: &Arc<Self>, call: Call) -> Result<Reply> {
+    /// Each kind of call is boxed. Otherwise every caller's future would hold the largest of them,
+    /// and a call within a call could overflow the stack.
+    pub(crate) fn take_call(self: &Arc<Self>, call: Call) -> BoxFuture<'_, Result<Reply>> {
+        let room = || Reply::Room(self.room());
         match call {
             // A forwarded write is committed here even if the primary has changed, so it never loops.
-            Call::Write(write) => self.writes.commit(write).await.map(Reply::Slot),
-            Call::Edit(edit) => self.take_edit(edit).await.map(Reply::Edited),
-            Call::Push(push) => self
-                .take_push(push)
-                .await
-                .map(|()| Reply::Room(self.room())),
-            Call::Ping(_) => Ok(Reply::Room(self.room())),
-            Call::TakeStock(_) => Ok(Reply::Stock(self.stock())),
-            Call::Trial(trial) => self.hold_trial(trial).await.map(Reply::Timings),
+            Call::Write(write) => self.writes.commit(write).map_ok(Reply::Slot).boxed(),
+            Call::Edit(edit) => self.take_edit(edit).map_ok(Reply::Edited).boxed(),
+            Call::Push(push) => self.take_push(push).map_ok(move |()| room()).boxed(),
+            Call::Ping(_) => ok(room()).boxed(),
+            Call::TakeStock(_) => ok(Reply::Stock(self.stock())).boxed(),
+            Call::Trial(trial) => self.hold_trial(trial).map_ok(Reply::Timings).boxed(),
             Call::Compact(number) => {
-                let compacted = self.compact_as_asked(number).await;
-                compacted.map(|()| Reply::Compacted(Empty {}))
+                let compacted = self.compact_as_asked(number);
+                compacted.map_ok(|()| Reply::Compacted(Empty {})).boxed()
             }
-            Call::Read(read) => self.take_read(read).await,
-            Call::Job(call) => self.take_job_call(call).await.map(Reply::Job),
-            Call::CreateSnapshot(name) => self.take_snapshot(name).await.map(Reply::Snapshot),
-            Call::DeleteSnapshot(name) => self.drop_snapshot(name).await.map(Reply::Snapshot),
+            Call::Read(read) => self.take_read(read).boxed(),
+            Call::Job(call) => self.take_job_call(call).map_ok(Reply::Job).boxed(),
+            Call::CreateSnapshot(name) => self.take_snapshot(name).map_ok(Reply::Snapshot).boxed(),
+            Call::DeleteSnapshot(name) => self.drop_snapshot(name).map_ok(Reply::Snapshot).boxed(),
         }
     }
 }
