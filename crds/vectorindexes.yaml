@@ -259,6 +259,32 @@ spec:
                 - Sync
                 - Async
                 type: string
+              routing:
+                description: >-
+                  How queries are spread over replicas. An edit replaces the pods, a ring at a
+                  time.
+                nullable: true
+                properties:
+                  hedgePercent:
+                    default: 5
+                    description: >-
+                      The most batches in a hundred that go to a second ring too, since the first is
+                      late.
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 0.0
+                    type: integer
+                  policy:
+                    default: Soonest
+                    description: |-
+                      Which ring gets a batch of queries. Soonest: the one whose slowest worker would finish first.
+                      RoundRobin: each in turn. Local: that of the pod which took them.
+                    enum:
+                    - Soonest
+                    - RoundRobin
+                    - Local
+                    type: string
+                type: object
               service:
                 default: {}
                 description: Settings of the Service.

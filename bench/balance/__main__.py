@@ -79,11 +79,13 @@ def routing(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
         yield Figure(title, measured, own / peer, "x", "at most", 0.6)
     own, peer = (median(rates[policy]) for policy in POLICIES)
     measured = f"{own:,.0f} queries a second against {peer:,.0f}"
-    yield Figure("Equal replicas: throughput / round robin's", measured, own / peer, "x", "at least", 0.97)
+    yield Figure(
+        "Equal replicas: throughput / round robin's", measured, own / peer, "x", "at least", 0.97
+    )
 
 
 def rebuild(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
-    """One worker on both cores answers at a steady rate, before and during a change of its index."""
+    """One worker on both cores answers at a steady rate, before and while its index changes."""
     with index.replicas([",".join(cores)]) as [worker]:
         old = "Flat"
         for kind, m in (("IVF", 0), ("HNSW", 16), ("HNSW", 24)):
@@ -103,7 +105,9 @@ def rebuild(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
                 f"{own * 1e3:.2f} ms against {base * 1e3:.2f} (worst: {max(during) * 1e3:.2f} "
                 f"and {max(before) * 1e3:.2f}); {rate} a second for {seconds:.0f} s"
             )
-            yield Figure(f"p99 in a rebuild, {old} to {new}", measured, own / base, "x", "at most", 2)
+            yield Figure(
+                f"p99 in a rebuild, {old} to {new}", measured, own / base, "x", "at most", 2
+            )
             old = new
             # Tuning, consolidation and saving follow a build.
             time.sleep(8)
