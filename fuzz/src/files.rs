@@ -6,7 +6,7 @@ use std::{
 };
 
 use sheaf_core::{Payload, PointId};
-use sheaf_formats::{Format, Input, Options, Result, Writer};
+use sheaf_formats::{Format, Input, Options, Result, Writer, edges::EdgeReader};
 
 use crate::{Target, check_payload, owned};
 
@@ -69,6 +69,34 @@ pub const CSV: Target = Target {
             "id\tvector\tpayload\na\t{0.5,1}\t{\"id\":1}\nb\t0.5 1.5\t\"so\" it is\n",
             "2 2\nthe 0.5 1.5\nof 2.5 3.5\n",
         ])
+    },
+};
+
+/// The first bytes tell NumPy from text.
+pub const EDGES: Target = Target {
+    name: "edges",
+    run: |bytes| {
+        let read = |input: Input| -> Result<Vec<_>> {
+            let edges = EdgeReader::of(input)?.collect::<Result<Vec<_>>>()?.concat();
+            Ok(edges.iter().map(|it| (it.source, it.target)).collect())
+        };
+        let whole = read(Input::bytes("a.csv", bytes.into())).ok();
+        let piped = read(Input::stream("a.csv", Cursor::new(bytes.to_vec()))).ok();
+        assert_eq!(whole, piped);
+        whole.is_some()
+    },
+    samples: || {
+        owned(&[
+            "Title\r\ntarget;\"source\";score\r\n1;doc-2;0,5\r\n3.0;4;\r\n",
+            "# comment\n1 2\n3 4\n",
+        ])
+        .into_iter()
+        .chain(["(2,3)", "(3,2)"].map(|shape| {
+            let text = format!("{{'descr':'<i4','fortran_order':False,'shape':{shape}}}");
+            let length = [text.len() as u8, 0];
+            [&b"\x93NUMPY\x01\0"[..], &length, text.as_bytes(), &[60; 24]].concat()
+        }))
+        .collect()
     },
 };
 

@@ -25,11 +25,12 @@ pub struct Target {
 }
 
 /// Every target.
-pub static TARGETS: [Target; 13] = [
+pub static TARGETS: [Target; 14] = [
     files::NPY,
     files::VECS,
     files::JSON_LINES,
     files::CSV,
+    files::EDGES,
     texts::VECTOR,
     texts::KEY_PATH,
     texts::DATETIME,

@@ -74,8 +74,13 @@ pub struct EdgeReader {
 impl EdgeReader {
     /// Opens a file of Parquet, NumPy or CSV, which may be gzipped.
     pub fn open(path: &Path) -> Result<Self> {
-        let edges = open(path, Input::path(path)?.body).map_err(|fault| blame(path, fault))?;
-        let path = path.to_owned();
+        Self::of(Input::path(path)?)
+    }
+
+    /// The same for any input.
+    pub fn of(input: Input) -> Result<Self> {
+        let path = input.name;
+        let edges = open(&path, input.body).map_err(|fault| blame(&path, fault))?;
         Ok(Self { path, edges })
     }
 }

@@ -123,6 +123,7 @@ fn text_is_read_as_people_save_it_and_what_is_unclear_is_refused() {
             "a,b\n1,2\n",
             "line 1: edges need the columns `source` and `target`",
         ),
+        ("\n", "neither a header nor an edge"),
         ("1,2,3\n", "line 1: edges need the columns"),
         ("1,2\n3,4,5\n", "line 2: the cell `5` is in no column"),
         (

@@ -16,8 +16,10 @@ use crate::{
 };
 
 const DELIMITERS: [char; 5] = [',', '\t', ';', '|', ' '];
-/// A header is looked for among so many lines, since a title may stand above it.
-const TOP_LINES: usize = 32;
+/// A header is looked for among so many rows, since a title may stand above it.
+const TOP_ROWS: usize = 32;
+/// Those, and the comments and blank lines among them.
+const MAX_TOP_LINES: usize = 1_024;
 const BARE: Columns = Columns {
     source: 0,
     target: 1,
@@ -27,6 +29,10 @@ const BARE: Columns = Columns {
 /// Published edge lists start with lines of this kind.
 fn is_comment(text: &str) -> bool {
     text.trim_start().starts_with(['#', '%'])
+}
+
+fn is_row(line: &Line) -> bool {
+    !is_comment(&line.text) && !line.text.trim().is_empty()
 }
 
 fn cells(text: &str, delimiter: char) -> Record {
@@ -53,9 +59,10 @@ fn layout(top: &[Line]) -> Result<(char, Columns, usize, usize), Fault> {
             }
         }
     }
-    let is_row = |line: &&Line| !is_comment(&line.text) && !line.text.trim().is_empty();
-    let Some(first) = top.iter().find(is_row) else {
-        return Ok((',', BARE, 2, 0));
+    let Some(first) = top.iter().find(|line| is_row(line)) else {
+        // A failed export leaves such a file. One that means to have no edge has a header.
+        let cause = "the file has neither a header nor an edge";
+        return Err(cause.to_owned().into());
     };
     let split = DELIMITERS.map(|delimiter| (delimiter, cells(&first.text, delimiter)));
     let (delimiter, record) = (split.iter().find(|it| it.1.width() > 1)).unwrap_or(&split[0]);
@@ -94,7 +101,14 @@ fn edge(record: &Record, columns: Columns, width: usize) -> Result<Edge, String>
 
 pub fn read(body: Body, head: &[u8]) -> Result<Edges, Fault> {
     let mut lines = Lines::new(body, head);
-    let top: Vec<Line> = lines.by_ref().take(TOP_LINES).collect::<Result<_, _>>()?;
+    let (mut top, mut rows) = (Vec::new(), 0);
+    while rows < TOP_ROWS
+        && top.len() < MAX_TOP_LINES
+        && let Some(line) = lines.next().transpose()?
+    {
+        rows += usize::from(is_row(&line));
+        top.push(line);
+    }
     let (delimiter, columns, width, above) = layout(&top)?;
     let lines = top.into_iter().skip(above).map(Ok).chain(lines);
     let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(|it| is_comment(&it.text)));
