@@ -173,7 +173,9 @@ impl Worker {
             }
         });
         drop(inputs);
-        self.jobs.trim(record);
+        if !record.deleted.is_cancelled() {
+            self.jobs.trim(record);
+        }
     }
 
     /// Has the members keep what they hold, for ever. One that has gone is named when it is read.

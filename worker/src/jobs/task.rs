@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::{try_join, try_join_all};
+use futures::future::try_join;
 use sheaf_collective::{Group, Operation, limits::MAX_TIMEOUT};
 use sheaf_core::{Edge, Error, PointId, Result, job::Progress};
 use sheaf_index::{Collection, Frozen, Halt, Shards};
@@ -127,33 +127,16 @@ impl Task {
         self.group.operation(number).timeout(MAX_TIMEOUT)
     }
 
-    /// Sends `message` to the rank `step` further round the ring, and takes that of the rank as far
-    /// back.
-    async fn shift(&self, number: u64, step: usize, message: Bytes) -> Result<Bytes> {
-        let (rank, size) = (self.group.rank(), self.group.size());
-        if step.is_multiple_of(size) {
-            return Ok(message);
-        }
-        let sent = self.numbered(number).send((rank + step) % size, message);
-        let taken = self.numbered(number).receive((rank + size - step) % size);
-        Ok(try_join(sent, taken).await.map_err(ring_error)?.1)
-    }
-
     /// Gives `message` to the next rank, and takes that of the one before.
     pub async fn pass(&self, message: Bytes) -> Result<Bytes> {
-        let number = self.operations.fetch_add(1, Relaxed);
-        self.shift(number, 1, message).await
-    }
-
-    /// Gives each rank its message, and takes one from each, in the order of ranks.
-    pub async fn exchange(&self, messages: Vec<Bytes>) -> Result<Vec<Bytes>> {
         let (rank, size) = (self.group.rank(), self.group.size());
+        if size == 1 {
+            return Ok(message);
+        }
         let number = self.operations.fetch_add(1, Relaxed);
-        let from = |sender: usize| {
-            let step = (rank + size - sender) % size;
-            self.shift(number, step, messages[(rank + step) % size].clone())
-        };
-        try_join_all(Vec::from_iter((0..size).map(from))).await
+        let sent = self.numbered(number).send((rank + 1) % size, message);
+        let taken = self.numbered(number).receive((rank + size - 1) % size);
+        Ok(try_join(sent, taken).await.map_err(ring_error)?.1)
     }
 
     /// Runs `work` where it gives way to queries. It should take under a second.

@@ -179,6 +179,19 @@ async fn a_threshold_lists_every_pair_once_however_many_a_point_has() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_point_with_too_many_twins_fails_the_job_and_is_named() {
+    let cluster = Cluster::new().with_workers(1).await;
+    let twins = (0..limits::MAX_K as u64 + 2).map(|id| (PointId::Integer(id), vec![1.0; 4]));
+    cluster.write_lattice(DOCS, &twins.collect()).await;
+    let index = cluster.via(0);
+    let job = index.start_job(DOCS, exact(Near::Within(0.0))).await;
+    let error = cluster.ended(0, &job.unwrap().id).await.error.unwrap();
+    let cause = "more than 10000 points meet the threshold of point 0";
+    assert!(error.contains(cause), "{error}");
+    cluster.assert_no_job_holds_anything();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_sees_one_moment_though_its_members_hear_of_it_many_writes_apart() {
     let cluster = Cluster::new().with_workers(3).await;
     let versions = Vec::from_iter((0..40).map(|version| lattice(50 + version, version)));
