@@ -52,8 +52,11 @@ impl Collection {
         for part in parts.iter() {
             for (block, live) in part.live_blocks() {
                 self.halt.check()?;
-                let first = block.rows().start;
-                let rows = Vec::from_iter(live.iter().map(|row| (first + row) as u32));
+                let first = block.rows().start as u32;
+                let rows = match live.count() == live.rows() {
+                    true => Vec::from_iter(first..first + live.rows() as u32),
+                    false => Vec::from_iter(live.iter().map(|row| first + row as u32)),
+                };
                 let key_length = pairs::key_length(&part.table, block.rows(), &rows);
                 let own = Attention {
                     queries,

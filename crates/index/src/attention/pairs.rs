@@ -10,7 +10,7 @@ use crate::{part::Part, table::Table};
 /// A read of under one row in so many measures its own rows, and spares the disk the others.
 const SPARSE: usize = 16;
 
-/// At least one row of keys, and the rows of their values in one part.
+/// Rows of keys, and the rows of their values in one part.
 pub struct Pairs<'a> {
     pub values: Rows<'a>,
     pub key_rows: Vec<u32>,
@@ -19,30 +19,51 @@ pub struct Pairs<'a> {
 
 /// Pairs each of `rows` of `keys`, which ascend, with the live row of its id in `values`.
 pub fn join<'a>(keys: &Table, rows: &[u32], values: &'a [Part]) -> Result<Vec<Pairs<'a>>> {
-    let ids = Vec::from_iter(rows.iter().map(|&row| keys.ids()[row as usize]));
-    let (mut joined, mut has_value) = (Vec::new(), vec![false; ids.len()]);
-    for Part { table, live, .. } in values {
-        let (mut key_rows, mut value_rows, mut at) = (Vec::new(), Vec::new(), 0);
-        for row in table.rows_of(&ids).filter(|&row| live.contains(row)) {
-            while ids[at] != table.ids()[row] {
-                at += 1;
+    let mut joined = Vec::from_iter(values.iter().map(|part| pairs_in(part, keys.ids(), rows)));
+    joined.retain(|pairs| !pairs.key_rows.is_empty());
+    // An id is live in one part at most, so the count tells whether any is missing.
+    let count: usize = joined.iter().map(|pairs| pairs.key_rows.len()).sum();
+    if count < rows.len() {
+        let mut ids = rows.iter().map(|&row| keys.ids()[row as usize]);
+        if let Some(id) = ids.find(|&id| values.iter().all(|part| part.find(id).is_none())) {
+            return Err(no_value(id));
+        }
+    }
+    Ok(joined)
+}
+
+/// A merge of both lists of ids. They are mostly the same, so it tests for that first.
+fn pairs_in<'a>(values: &'a Part, key_ids: &[PointId], rows: &[u32]) -> Pairs<'a> {
+    let (value_ids, mut at, mut row) = (values.table.ids(), 0, 0);
+    let (mut key_rows, mut value_rows) = (Vec::new(), Vec::new());
+    while at < rows.len() && row < value_ids.len() {
+        let (key, value) = (&key_ids[rows[at] as usize], &value_ids[row]);
+        if key == value {
+            if values.live.contains(row) {
+                key_rows.push(rows[at]);
+                value_rows.push(row as u32);
             }
-            has_value[at] = true;
-            key_rows.push(rows[at]);
-            value_rows.push(row as u32);
-        }
-        if !key_rows.is_empty() {
-            joined.push(Pairs {
-                values: table.vectors(),
-                key_rows,
-                value_rows,
-            });
+            (at, row) = (at + 1, row + 1);
+        } else if key < value {
+            at += gallop(&rows[at..], |&row| key_ids[row as usize] < *value);
+        } else {
+            row += gallop(&value_ids[row..], |id| id < key);
         }
     }
-    match has_value.iter().position(|&has| !has) {
-        Some(at) => Err(no_value(ids[at])),
-        None => Ok(joined),
+    Pairs {
+        values: values.table.vectors(),
+        key_rows,
+        value_rows,
     }
+}
+
+/// `partition_point`, but quick where that is near the start.
+fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while items.get(reach).is_some_and(&is_before) {
+        reach *= 2;
+    }
+    items[..reach.min(items.len())].partition_point(is_before)
 }
 
 /// The key and the value of each of `ids` that is in `keys`.
