@@ -4,7 +4,11 @@
 #[path = "../../../crates/gnn/tests/gnn/fixture.rs"]
 mod fixture;
 
-use std::{fs, process::Stdio};
+use std::{
+    fs,
+    process::Stdio,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use fixture::{DIMENSIONS, assert_close};
@@ -16,6 +20,7 @@ use sheaf_e2e::{
     wait,
 };
 use sim_cards::{Card, Machine};
+use tokio::time::sleep;
 
 use crate::program::{DEADLINE, Sandbox};
 
@@ -155,7 +160,8 @@ async fn gpus_store_the_outputs_of_pytorch_geometric() -> Result<()> {
 
 #[tokio::test]
 async fn a_server_that_is_killed_while_it_stores_comes_back_without_the_collection() -> Result<()> {
-    let (sandbox, flags) = (Sandbox::new()?, "--workers 2 --device cpu --data data");
+    let (mut sandbox, flags) = (Sandbox::new()?, "--workers 2 --device cpu --data data");
+    sandbox.environment.push(("RUST_LOG", "info".into()));
     let mut server = sandbox.serve(flags).await?;
     prepare(&sandbox)?;
     // Payloads make many batches of few points.
@@ -172,21 +178,32 @@ async fn a_server_that_is_killed_while_it_stores_comes_back_without_the_collecti
             client.url()
         )
     };
-    let mut command = sandbox.command(&words(&server.client))?;
-    let _child = command
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    // There is no pause between these looks, since the stage is short.
-    let started = std::time::Instant::now();
-    while sandbox.list("data/loads").len() < 3 {
-        ensure!(started.elapsed() < DEADLINE, "nothing is stored");
-        tokio::task::yield_now().await;
+    // On a busy machine the kill may come too late, and the collection must then be whole.
+    for tries in 1.. {
+        let (earlier, started) = (sandbox.list("data/loads"), Instant::now());
+        let mut command = sandbox.command(&words(&server.client))?;
+        let _child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        while sandbox
+            .list("data/loads")
+            .iter()
+            .filter(|it| !earlier.contains(it))
+            .count()
+            < 3
+        {
+            ensure!(started.elapsed() < DEADLINE, "nothing is stored");
+            sleep(Duration::from_millis(1)).await;
+        }
+        server.process.kill().await?;
+        server = sandbox.serve(flags).await?;
+        if names(&server.client).await? == before {
+            break;
+        }
+        assert_eq!(server.client.count("new").await?, 48);
+        ensure!(server.client.drop_collection("new").await? && tries < 5);
     }
-    server.process.kill().await?;
-
-    let server = sandbox.serve(flags).await?;
-    assert_eq!(names(&server.client).await?, before);
     wait::until("the sweep", DEADLINE, async || {
         ensure!(
             server

@@ -112,6 +112,8 @@ impl Cluster {
         self.delay_store(1, SECOND / 2, Duration::ZERO);
         let id = self.launch_over(coordinator, "gat", &fixture_edges()).await;
         while self.objects("loads/").await.len() < 2 {
+            let job = self.via(coordinator).job(&id).await.unwrap();
+            assert_eq!(job.state, JobState::Running, "{job:?}");
             sleep(SECOND / 1_000).await;
         }
         sleep(SECOND / 100).await;
@@ -226,8 +228,10 @@ async fn no_death_leaves_a_half_written_collection() {
         let mut cluster = loaded(Cluster::new(), 3).await;
         cluster.half_written(3).await;
         dead.iter().for_each(|&number| cluster.kill(number));
-        for worker in Vec::from_iter(dead.iter().map(|&number| cluster.start(number))) {
-            worker.ready(1).await.unwrap();
+        dead.iter().for_each(|&number| drop(cluster.start(number)));
+        cluster.worker(3).joined().await.unwrap();
+        for number in 0..3 {
+            cluster.worker(number).ready(1).await.unwrap();
         }
         cluster.assert_unseen().await;
         cluster.assert_nothing_is_left().await;
