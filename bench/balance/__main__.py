@@ -7,18 +7,20 @@ SHEAF is a release build of `sheaf`, with `sheaf-worker` beside it. It needs Lin
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 from ..report import Failure, Figure, report
-from ..storage.process import Process
+from ..storage.process import DEADLINE_SECONDS, Process
 from .fleet import Index, Worker, outcome
 
 POLICIES = ("soonest", "round-robin")
@@ -29,7 +31,7 @@ NEIGHBOURS = 3
 SLOW_LOAD = 0.5
 # The share of the time in which a query is running, before a rebuild; and the most a second.
 REBUILD_LOAD, MAX_RATE = 0.25, 1_000
-WINDOW_SECONDS, QUIET_WINDOWS, MAX_WINDOWS = 2, 5, 100
+QUIET_SECONDS = 15
 
 
 def make(sheaf: Path, folder: Path, rows: int, dimensions: int) -> Index:
@@ -60,7 +62,7 @@ def routing(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
                 neighbours.enter_context(Process(spin, {}))
             slow = lone_seconds(workers[1])
     measured = f"one query: {slow * 1e3:.1f} ms against {quick * 1e3:.1f}"
-    yield Figure("The slowed replica's time", measured, slow / quick, "x")
+    yield Figure("The slowed replica's time", measured, slow / quick, "x", "at most", 4.5)
 
     rate = f"--rate={round(SLOW_LOAD / slow)}"
     for policy in POLICIES * ROUNDS:
@@ -91,19 +93,21 @@ def rebuild(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
         for kind, m in (("IVF", 0), ("HNSW", 16), ("HNSW", 24)):
             new = f"{kind} m{m}" if m else kind
             rate = min(MAX_RATE, round(REBUILD_LOAD / lone_seconds(worker)))
-            before = [p99(worker, rate) for _ in range(QUIET_WINDOWS)]
-            linked, start = worker.metric("linked_rows_total"), time.monotonic()
-            worker.index_by(kind, m)
-            during = [p99(worker, rate)]
-            while not is_built(worker, index.rows, kind, linked):
-                during.append(p99(worker, rate))
-                if len(during) > MAX_WINDOWS:
-                    raise Failure(f"the rebuild to {new} does not end")
-            seconds = time.monotonic() - start
-            own, base = float(np.mean(during)), float(np.mean(before))
+            base = p99(worker.start_queries(QUIET_SECONDS, f"--rate={rate}"))
+            linked = worker.metric("linked_rows_total")
+            load = worker.start_queries(2 * DEADLINE_SECONDS, f"--rate={rate}", "--warmup=1s")
+            try:
+                time.sleep(1)
+                start = time.monotonic()
+                worker.index_by(kind, m)
+                check = partial(check_built, worker, index.rows, kind, linked)
+                worker.process.until(f"a rebuild to {new}", check, pause_seconds=0.5)
+                seconds = time.monotonic() - start
+            finally:
+                load.terminate()
+            own = p99(load)
             measured = (
-                f"{own * 1e3:.2f} ms against {base * 1e3:.2f} (worst: {max(during) * 1e3:.2f} "
-                f"and {max(before) * 1e3:.2f}); {rate} a second for {seconds:.0f} s"
+                f"{own * 1e3:.2f} ms against {base * 1e3:.2f}; {rate} a second for {seconds:.0f} s"
             )
             yield Figure(
                 f"p99 in a rebuild, {old} to {new}", measured, own / base, "x", "at most", 2
@@ -113,16 +117,17 @@ def rebuild(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
             time.sleep(8)
 
 
-def p99(worker: Worker, rate: int) -> float:
-    load = worker.start_queries(WINDOW_SECONDS, f"--rate={rate}", "--warmup=100ms")
+def p99(load: "subprocess.Popen[str]") -> float:
     return float(outcome(load)["latencySeconds"]["p99"])
 
 
-def is_built(worker: Worker, rows: int, kind: str, linked_before: float) -> bool:
+def check_built(worker: Worker, rows: int, kind: str, linked_before: float) -> None:
     if kind == "IVF":
-        return worker.metric("listed_rows") > rows * 0.9
-    has_linked = worker.metric("linked_rows_total") > linked_before
-    return has_linked and worker.metric("outdated_rows") == 0
+        has_begun = worker.metric("listed_rows") > rows / 2
+    else:
+        has_begun = worker.metric("linked_rows_total") > linked_before
+    if not has_begun or worker.metric("outdated_rows") > 0:
+        raise Failure("it goes on")
 
 
 def figures(sheaf: Path, only: str | None) -> Iterator[Figure]:

@@ -19,6 +19,14 @@ pub fn is_current() -> bool {
     GIVE_WAY.get().is_some()
 }
 
+/// [`give_way`] at one `step` in 256, for loops whose steps take nanoseconds.
+#[inline]
+pub fn give_way_at(step: usize) {
+    if step.is_multiple_of(256) {
+        give_way();
+    }
+}
+
 /// Lets queries go first, if this thread is marked. Hold no lock that they need across it.
 #[inline]
 pub fn give_way() {

@@ -11,7 +11,7 @@ use sheaf_proto::v1::Room;
 
 use sheaf_store::blocking;
 
-use crate::{Worker, view::View};
+use crate::{Worker, background::Need, view::View};
 
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 /// Kept free on the cache's disk, for entries on their way and for merges of the tail. On a small
@@ -106,10 +106,9 @@ impl Worker {
         self.usable_bytes.lock().map(budget_bytes)
     }
 
-    /// The bytes that rows and reservations leave on the GPU and in RAM.
-    fn memory_room_bytes(&self) -> (Option<u64>, Option<u64>) {
+    /// The bytes that rows and `reserved` leave on the GPU and in RAM.
+    fn memory_room_bytes(&self, reserved: Need) -> (Option<u64>, Option<u64>) {
         let (mut used, device) = (footprint(&self.view()), self.hardware.device.kind());
-        let (reserved, _) = self.reserved();
         used.code_bytes += reserved.device_bytes;
         used.id_bytes += reserved.ram_bytes;
         let budgeted = self
@@ -124,13 +123,14 @@ impl Worker {
         }
     }
 
-    /// The RAM that more rows, or more payload indexes, may take.
+    /// The RAM that rows leave. Reservations pass, so no lasting choice is made to depend on them.
     pub(crate) fn ram_room_bytes(&self) -> Option<u64> {
-        self.memory_room_bytes().1
+        self.memory_room_bytes(Need::default()).1
     }
 
     pub(crate) fn room(&self) -> Room {
-        let (gpu_bytes, ram_bytes) = self.memory_room_bytes();
+        let (reserved, upkeep_bytes) = self.reserved();
+        let (gpu_bytes, ram_bytes) = self.memory_room_bytes(reserved);
         Room {
             gpu_bytes,
             ram_bytes,
@@ -138,7 +138,7 @@ impl Worker {
             on_gpu: self.hardware.device.kind() == DeviceKind::Gpu,
             cut_off: self.is_cut_off(),
             utilization: Some(self.utilization()),
-            upkeep_bytes: self.reserved().1,
+            upkeep_bytes,
         }
     }
 

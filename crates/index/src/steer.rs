@@ -9,7 +9,7 @@ use rand::{
     seq::{IteratorRandom, SliceRandom},
 };
 use sheaf_core::{Error, Hit, Result, Wiring, limits};
-use sheaf_kernels::Rows;
+use sheaf_kernels::{Rows, background::give_way};
 
 use crate::{
     Collection,
@@ -100,7 +100,10 @@ impl Collection {
         let parts = self.snapshot();
         let rows = pick(&parts, count, seed, |_| true).into_iter();
         let mut values = Vec::with_capacity(rows.len() * self.spec.dimensions);
-        rows.for_each(|(part, row)| values.extend(part.table.vectors().row(row)));
+        for (part, row) in rows {
+            give_way();
+            values.extend(part.table.vectors().row(row));
+        }
         values
     }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use sheaf_core::{Bitmap, Include, Point, PointId, Result};
-use sheaf_kernels::{Rows, normalize};
+use sheaf_kernels::{Rows, background::give_way_at, normalize};
 
 use crate::{
     contents::{Contents, Place},
@@ -55,6 +55,11 @@ impl Table {
         scale: Scale,
         records: impl Iterator<Item = Record<'a>> + Clone,
     ) -> Result<Self> {
+        let records = (records.enumerate()).map(|(at, record)| {
+            // A row's bytes take about as long to write as 16 steps of a tight loop.
+            give_way_at(16 * at);
+            record
+        });
         let mut bytes = 0;
         let measured = records.clone().map(|record| {
             bytes += record.vector.len() + size_of::<u64>() + record.payload.len();

@@ -57,3 +57,15 @@ impl Worker {
         .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_thread_that_the_work_can_reach_gives_way_and_those_of_queries_do_not() {
+        let marks = || rayon::broadcast(|_| background::is_current());
+        assert!(!in_pool(|| Ok(marks())).unwrap().contains(&false));
+        assert!(!marks().contains(&true));
+    }
+}

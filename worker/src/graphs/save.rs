@@ -11,7 +11,7 @@ use sheaf_index::hnsw::MIN_ROWS;
 use sheaf_store::{GraphListing, GraphName, GraphObjects};
 
 use super::{Pace, named_graphs, stored, unlinked_rows};
-use crate::{Worker, background::Need, catalog::Stamp, view::note_fault};
+use crate::{Worker, catalog::Stamp, view::note_fault};
 
 /// Between two looks at the graphs, which ask nothing of the store.
 const TICK: Duration = Duration::from_secs(1);
@@ -173,13 +173,9 @@ impl Worker {
             return Err(Error::new(ErrorKind::Full, message));
         }
         // The copy is smaller than a part, so it fits where a rewrite would.
-        let reserved = self.reserve(Need {
-            ram_bytes: bytes,
-            ..Need::default()
-        });
-        let _spare = match reserved {
-            Ok(_) => None,
-            Err(_) => Some(self.ledger.rewrite.lock().await),
+        let _memory = match self.reserved().1 >= bytes {
+            true => (Some(self.reserve_for_upkeep(bytes)), None),
+            false => (None, Some(self.ledger.rewrite.lock().await)),
         };
         // Only the copy is kept through the upload: the graph would keep a replaced part's memory.
         let (part, place) = {

@@ -11,7 +11,7 @@ use sheaf_index::{Collection, hnsw::MIN_ROWS};
 
 use super::{
     adopt::Listed,
-    defer::{Deferral, is_far_behind},
+    defer::{Deferral, can_wait},
     unlinked_rows,
 };
 use crate::{
@@ -108,8 +108,8 @@ impl Worker {
         }
         let Err(error) = self.adopt_graphs(stamp, body, &shards, listed).await else {
             let has_asked = std::mem::replace(&mut search.has_asked, true);
-            search.deferral = match search.deferral {
-                _ if !is_far_behind(body) => None,
+            search.deferral = match search.deferral.take() {
+                _ if !can_wait(body) => None,
                 Some(deferral) => self.renew(stamp, deferral).await,
                 None if has_asked => None,
                 None => self.defer(stamp, body).await,

@@ -94,6 +94,7 @@ impl Worker {
             shards: view.held.len() as u32,
             collections: items.collect(),
             utilization: Some(self.utilization()),
+            fold_failures: self.metrics.fold_failures.get(),
         }
     }
 

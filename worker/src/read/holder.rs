@@ -50,15 +50,20 @@ impl Held {
         let running = self.meter.read();
         blocking(move || {
             let _running = running;
-            match self.only {
-                Some(shards) => work(&self.rows.only(&Arc::new(shards)), &self.schema),
-                None => work(&self.rows, &self.schema),
-            }
+            self.run(work)
         })
         .await
     }
 
-    /// The same for work whose cost a request can multiply. It keeps its `turn` while it runs, and
+    /// Runs `work` on them, on this thread.
+    pub fn run<T>(self, work: impl FnOnce(&Collection, &Schema) -> T) -> T {
+        match self.only {
+            Some(shards) => work(&self.rows.only(&Arc::new(shards)), &self.schema),
+            None => work(&self.rows, &self.schema),
+        }
+    }
+
+    /// [`Held::with`], for work whose cost a request can multiply. It keeps its `turn` while it runs, and
     /// ends when its time is up or this future is dropped.
     pub async fn with_bounds<T: Send + 'static>(
         self,

@@ -121,8 +121,8 @@ impl Worker {
         let count = share.min(most as usize);
         let reserved = self.reserve_for_upkeep(sample_bytes(recipe, count));
         self.metrics.balance.training_samples.inc();
-        held.with(move |rows, _| Ok((rows.sample(count, seed), reserved)))
-            .await
+        let draw = move || Ok((held.run(|rows, _| rows.sample(count, seed)), reserved));
+        self.in_background(draw).await
     }
 }
 

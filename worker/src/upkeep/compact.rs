@@ -10,6 +10,10 @@ use crate::{CallError, Worker};
 
 /// The silence after which the primary does the work itself.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// So it does once the tail is so many times as long as one that brings a checkpoint,
+const MAX_TAILS: u64 = 8;
+/// and then for this long.
+const ALONE: Duration = Duration::from_secs(300);
 
 impl Worker {
     /// One step of compaction, if any is due.
@@ -20,9 +24,12 @@ impl Worker {
         let Some(bytes) = base.merge_memory_bytes(self.config.settings.upkeep.sizes) else {
             return Ok(None);
         };
-        if let Some(member) = self.spare_member(bytes).await {
+        if self.clock.now() >= *self.keeper.alone_until.lock()
+            && let Some(member) = self.spare_member(bytes).await
+        {
             if let Err(error) = self.compact_on(&member, base).await {
                 tracing::info!("worker {} has not compacted: {error}", member.worker);
+                *self.keeper.alone_until.lock() = self.clock.now() + ALONE;
             }
             // Whatever it said, the store knows.
             let last = self.reread().await?;
@@ -38,8 +45,19 @@ impl Worker {
             biased;
             answer = self.call_peer(member, Call::Compact(base.number)) => answer,
             () = self.until_silent(member, PATIENCE) => Err(CallError::Silent),
+            // Checkpoints wait for this step.
+            () = self.until_tail_is_long(base) => return Err(Error::unavailable("it is too slow")),
         };
         answer.map_err(|error| error.naming(member))?.map(drop)
+    }
+
+    async fn until_tail_is_long(&self, base: &Checkpoint) {
+        loop {
+            self.clock.sleep(PATIENCE).await;
+            if self.is_long(base, MAX_TAILS) {
+                return;
+            }
+        }
     }
 
     /// Does for the primary one step from the checkpoint of `number`.
@@ -50,7 +68,11 @@ impl Worker {
             let message = "another worker has written the next checkpoint";
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        self.compact_here(&base).await.map(drop)
+        tokio::select! {
+            biased;
+            _ = self.view.when(|view| view.leaving) => Err(Error::unavailable("it is stopping")),
+            merged = self.compact_here(&base) => merged.map(drop),
+        }
     }
 
     async fn compact_here(&self, base: &Checkpoint) -> Result<Option<Checkpoint>> {
@@ -58,6 +80,7 @@ impl Worker {
             self.clock.unix_seconds()
         });
         let _memory = self.reserve_for_upkeep(base.merge_memory_bytes(sizes).unwrap_or(0));
+        let _busy = self.meter.chore();
         let merged = self.store.compact(base, sizes, now).await?;
         self.metrics.compactions.inc_by(merged.is_some().into());
         Ok(merged)

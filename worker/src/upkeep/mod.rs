@@ -33,6 +33,8 @@ pub(crate) struct Keeper {
     last: Mutex<Option<Known>>,
     /// Held through each step, since each is made from the checkpoint before.
     step: tokio::sync::Mutex<()>,
+    /// Until then it hands no compaction to another worker, since one has failed at it.
+    alone_until: Mutex<Duration>,
 }
 
 /// A checkpoint, with the figures that every write is checked against.

@@ -10,7 +10,8 @@ use std::{f64::consts::LN_2, time::Duration};
 const WEIGHTS: (f64, f64) = (1.0 / 8.0, 1.0 / 16.0);
 /// One batch counts as off by a factor of 4 at most, so that a hiccup moves no traffic.
 const MAX_SURPRISE: f64 = 2.0 * LN_2;
-/// What is known of a worker is replaced whole once it is this old.
+/// A worker that has not been measured for this long is believed at once to have got quicker. That it
+/// has got slower is only half believed, since it might then get no batch to show otherwise.
 const FORGOTTEN: Duration = Duration::from_secs(2);
 /// Kinds that scatter by this much, as filters do, say half as much about a worker.
 const NOISY: f64 = 0.7;
@@ -46,9 +47,9 @@ impl Cost {
         (LATE_SCATTERS * self.scatter).max(LN_2).exp()
     }
 
-    /// The logarithm of how many times longer than predicted `seconds` on `pace` is.
-    pub fn surprise(&self, pace: &Pace, seconds: f64) -> f64 {
-        seconds.ln() - self.ln_seconds - pace.ln_slowness
+    /// Takes over a factor that all workers' slowness has given up.
+    pub fn absorb(&mut self, ln_factor: f64) {
+        self.ln_seconds += ln_factor;
     }
 
     pub fn learn(&mut self, surprise: f64, now: Duration) {
@@ -86,15 +87,18 @@ impl Pace {
         }
     }
 
-    /// Takes in one batch of `cost`, and gives what is left of its `surprise` for the cost to explain.
-    pub fn learn(&mut self, cost: &Cost, surprise: f64, foreign: u32, now: Duration) -> f64 {
-        let age = now.saturating_sub(self.measured_at);
-        let staleness = age.div_duration_f64(FORGOTTEN).min(1.0);
-        let (weight, believed) = match staleness > WEIGHTS.0 {
-            true => (staleness, surprise),
-            false => (WEIGHTS.0, surprise.clamp(-MAX_SURPRISE, MAX_SURPRISE)),
+    /// Takes in one batch of `cost`, and gives the surprise that is left for the cost to explain.
+    pub fn learn(&mut self, cost: &Cost, seconds: f64, foreign: u32, now: Duration) -> f64 {
+        let surprise = seconds.ln() - cost.ln_seconds - self.ln_slowness;
+        // The batch's own time is no gap in what is known.
+        let age = now.saturating_sub(self.measured_at).as_secs_f64() - seconds;
+        let weight = (age / FORGOTTEN.as_secs_f64()).clamp(WEIGHTS.0, 1.0);
+        let believed = match surprise > 0.0 {
+            true => weight.min(0.5) * surprise.min(MAX_SURPRISE),
+            false if weight > WEIGHTS.0 => weight * surprise,
+            false => weight * surprise.max(-MAX_SURPRISE),
         };
-        let change = weight * believed / (1.0 + (cost.scatter / NOISY).powi(2));
+        let change = believed / (1.0 + (cost.scatter / NOISY).powi(2));
         self.ln_slowness += change;
         self.foreign_batches += weight * (f64::from(foreign) - self.foreign_batches);
         self.measured_at = now;

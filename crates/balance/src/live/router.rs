@@ -15,6 +15,8 @@ const HOME_ADVANTAGE: f64 = 1.25;
 const UNKNOWN_SECONDS: f64 = 1e-3;
 /// No time counts as shorter, since it has a logarithm.
 const LEAST_SECONDS: f64 = 1e-6;
+/// How far the logarithm of the least slowness may be from 0.
+const MAX_DRIFT: f64 = 0.25;
 /// The kinds that are remembered.
 const MAX_KINDS: usize = 256;
 /// The hedges that can be saved up, in hundredths.
@@ -23,6 +25,8 @@ const MAX_CREDIT: u32 = 1_000;
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
 /// The probes of all askers together take one part in so many of a ring's time.
 const PROBE_SHARE: u32 = 50;
+/// A ring that is slower than this is probed as often as one that is this slow.
+const MAX_PROBED_SLOWNESS: u64 = 8;
 
 /// The workers that hold one replica, by any numbers that tell processes apart.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -163,6 +167,9 @@ impl<K: Ord + Clone> Router<K> {
             let Some(time) = self.predict(&ring.workers, kind) else {
                 return false;
             };
+            let time = time.min(Duration::from_nanos(
+                MAX_PROBED_SLOWNESS * self.load_of(kind),
+            ));
             let pause = PROBE_PAUSE.max(time.saturating_mul(PROBE_SHARE * askers));
             let mut paces = ring.workers.iter().filter_map(|id| self.paces.get(id));
             paces.all(|pace| pace.batches == 0 && now.saturating_sub(pace.asked_at) >= pause)
@@ -205,13 +212,14 @@ impl<K: Ord + Clone> Router<K> {
             let seconds = seen.time.as_secs_f64().max(LEAST_SECONDS);
             let foreign = seen.backlog.saturating_sub(pace.batches);
             sum += match &cost {
-                Some(cost) => pace.learn(cost, cost.surprise(pace, seconds), foreign, now),
+                Some(cost) => pace.learn(cost, seconds, foreign, now),
                 None => seconds.ln() - pace.ln_slowness,
             };
         }
         let mean = sum / workers.len().max(1) as f64;
         cost.iter_mut().for_each(|cost| cost.learn(mean, now));
         (self.costs).insert(kind, cost.unwrap_or(Cost::new(mean, now)));
+        self.anchor();
         if self.costs.len() > MAX_KINDS {
             let oldest = self.costs.iter().min_by_key(|(_, cost)| cost.used_at);
             let oldest = oldest.map(|(kind, _)| kind.clone());
@@ -227,8 +235,24 @@ impl<K: Ord + Clone> Router<K> {
             && patience.is_some_and(|time| waited > time.mul_f64(cost.tolerance()))
         {
             self.each(&flight.workers, |pace| {
-                pace.learn(&cost, cost.surprise(pace, waited.as_secs_f64()), 0, now);
+                pace.learn(&cost, waited.as_secs_f64(), 0, now);
             });
+        }
+    }
+
+    /// Keeps the quickest worker's slowness near 1. Only products are ever measured, so the two factors
+    /// could otherwise drift apart without end.
+    fn anchor(&mut self) {
+        let least = self
+            .paces
+            .values()
+            .map(|it| it.ln_slowness)
+            .reduce(f64::min);
+        if let Some(least) = least.filter(|it| it.abs() > MAX_DRIFT) {
+            self.paces
+                .values_mut()
+                .for_each(|it| it.ln_slowness -= least);
+            self.costs.values_mut().for_each(|it| it.absorb(least));
         }
     }
 

@@ -94,6 +94,42 @@ fn a_hiccup_moves_nothing_and_probes_take_a_fiftieth_of_a_ring_between_all_asker
 }
 
 #[test]
+fn a_stall_of_seconds_moves_nothing_and_one_that_lasts_is_soon_forgiven() {
+    let mut index = Index::new(Rule::Soonest);
+    index.ask(100, &[1]);
+    index.slowness[0] = 2_000;
+    index.ask(1, &[1]);
+    index.slowness[0] = 1;
+    assert_eq!(index.ask(100, &[1]), [100, 0]);
+
+    index.slowness[0] = 2_000;
+    index.ask(60_000, &[1]);
+    index.slowness[0] = 1;
+    index.ask(10_000, &[1]);
+    assert_eq!(index.ask(100, &[1]), [100, 0]);
+}
+
+#[test]
+fn bursts_that_start_with_cold_caches_do_not_wear_the_estimates_away() {
+    let mut index = Index::new(Rule::Soonest);
+    for _ in 0..1_000 {
+        index.now += ms(3_000);
+        index.slowness = [2; 4];
+        index.ask(1, &[1]);
+        index.slowness = [1; 4];
+        index.ask(30, &[1]);
+    }
+    let times = [[0, 1], [2, 3]].map(|ring| index.router.predict(&ring, &1).unwrap());
+    assert!(
+        times.iter().all(|it| (ms(1) / 2..ms(3)).contains(it)),
+        "{times:?}"
+    );
+    index.slowness[0] = 4;
+    index.ask(20, &[1]);
+    assert_eq!(index.ask(100, &[1]), [0, 100]);
+}
+
+#[test]
 fn outstanding_work_counts_whoever_asked_for_it() {
     let mut index = Index::new(Rule::Soonest);
     index.slowness = [1, 1, 3, 3];

@@ -34,6 +34,8 @@ pub struct Plan {
 struct Run {
     plan: Plan,
     start: Instant,
+    /// Since `start`. A signal brings it forward.
+    end: Mutex<Duration>,
     next_query: AtomicU64,
     /// At a fixed rate, a permit for each query whose time has come.
     due: Semaphore,
@@ -45,9 +47,16 @@ impl Plan {
         let run = Arc::new(Run {
             plan: self,
             start: Instant::now(),
+            end: Mutex::new(self.warmup + self.duration),
             next_query: AtomicU64::new(0),
             due: Semaphore::new(0),
             tally: Mutex::default(),
+        });
+        let (signal, stopping) = (sheaf_service::shutdown_on_signal()?, run.clone());
+        tokio::spawn(async move {
+            signal.cancelled().await;
+            let mut end = stopping.end.lock();
+            *end = stopping.start.elapsed().min(*end);
         });
         if let Some(rate) = self.rate {
             let run = run.clone();
@@ -57,10 +66,10 @@ impl Plan {
         let mut clients = JoinSet::from_iter((0..self.clients).map(client));
         while clients.join_next().await.transpose()?.is_some() {}
         let measured = run.start.elapsed().saturating_sub(self.warmup);
-        let planned = (self.rate)
-            .map(|rate| before(self.warmup + self.duration, rate) - before(self.warmup, rate));
+        let end = self.warmup.max(*run.end.lock());
+        let planned = (self.rate).map(|rate| before(end, rate) - before(self.warmup, rate));
         let tally = run.tally.lock();
-        Ok(tally.report(measured.max(self.duration), planned))
+        Ok(tally.report(measured.max(end - self.warmup), planned))
     }
 }
 
@@ -77,7 +86,7 @@ fn before(time: Duration, rate: u32) -> u64 {
 impl Run {
     /// Runs on a thread, since Tokio's timers would add up to a millisecond to each latency.
     fn pace(&self, rate: u32) {
-        for query in 0..before(self.plan.warmup + self.plan.duration, rate) {
+        for query in (0..).take_while(|&query| time_of(query, rate) < *self.end.lock()) {
             thread::sleep(time_of(query, rate).saturating_sub(self.start.elapsed()));
             self.due.add_permits(1);
         }
@@ -87,16 +96,16 @@ impl Run {
 
     /// The next query and the time from which its latency counts, unless the run is over.
     async fn next(&self) -> Option<(u64, Duration)> {
-        let end = self.plan.warmup + self.plan.duration;
+        let end = || *self.end.lock();
         let Some(rate) = self.plan.rate else {
             let now = self.start.elapsed();
-            return (now < end).then(|| (self.next_query.fetch_add(1, Relaxed), now));
+            return (now < end()).then(|| (self.next_query.fetch_add(1, Relaxed), now));
         };
         self.due.acquire().await.ok()?.forget();
         let query = self.next_query.fetch_add(1, Relaxed);
         // A query that starts late keeps its planned time: its user would have been waiting.
         let planned = time_of(query, rate);
-        let is_over = planned >= end || self.start.elapsed() > end + self.plan.timeout;
+        let is_over = planned >= end() || self.start.elapsed() > end() + self.plan.timeout;
         (!is_over).then_some((query, planned))
     }
 

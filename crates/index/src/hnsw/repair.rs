@@ -4,7 +4,10 @@
 
 use rayon::prelude::*;
 use sheaf_core::{Bitmap, Error, Result};
-use sheaf_kernels::graph::{Links, NO_ROW};
+use sheaf_kernels::{
+    background::give_way_at,
+    graph::{Links, NO_ROW},
+};
 
 use super::wire::Wirer;
 
@@ -33,6 +36,7 @@ impl Tree<'_> {
         self.parents[row as usize] = parent;
         self.rows.push(row);
         while let Some(&parent) = self.rows.get(next) {
+            give_way_at(next);
             for link in self.links.of(parent) {
                 if !self.has(link) {
                     self.parents[link as usize] = parent;
@@ -68,10 +72,12 @@ impl Wirer<'_> {
         let mut neglected: Vec<(u32, u32)> = neglected.collect();
         neglected.sort_unstable();
         let mut incoming = vec![0_u32; links.rows()];
+        let rows = rows.inspect(|&row| give_way_at(row as usize));
         (rows.flat_map(|row| links.of(row))).for_each(|link| incoming[link as usize] += 1);
         let mut hosts = Vec::new();
         for group in neglected.chunk_by(|a, b| a.0 == b.0) {
             let host = group[0].0;
+            give_way_at(hosts.len());
             // Most of its slots stay with the links that lead a walk on.
             let guests = group.iter().map(|it| it.1).take(links.degree() / 4);
             let mut own = Vec::from_iter(links.of(host));

@@ -6,7 +6,10 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use sheaf_core::{Bitmap, Error, PointId, Result, VectorSpec, Wiring};
-use sheaf_kernels::graph::{Links, NO_ROW};
+use sheaf_kernels::{
+    background::{give_way, give_way_at},
+    graph::{Links, NO_ROW},
+};
 
 use super::{Graph, Heritage, MIN_ROWS};
 use crate::{
@@ -99,6 +102,7 @@ impl GraphPart {
 }
 
 fn checksum(vector: &[f32]) -> u32 {
+    give_way();
     crc32fast::hash(bytemuck::cast_slice(vector))
 }
 
@@ -162,6 +166,7 @@ impl Saved {
         let (rows, degree) = (self.ids.len(), self.wiring.degree());
         let links = Links::new(rows, degree, vec![0])?;
         for (row, slots) in (0..).zip(self.links.chunks(degree)) {
+            give_way_at(row as usize);
             links.set(
                 row,
                 slots.split(|&it| it == NO_ROW).next().unwrap_or_default(),

@@ -7,7 +7,11 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use sheaf_core::Bitmap;
-use sheaf_kernels::{Rows, background::give_way, graph::Nodes};
+use sheaf_kernels::{
+    Rows,
+    background::{give_way, give_way_at},
+    graph::Nodes,
+};
 
 /// Two or more rows with one node.
 struct Group {
@@ -39,7 +43,10 @@ impl Twins {
             (hasher.finalize(), row)
         });
         let mut hashed: Vec<(u32, u32)> = hashed.collect();
-        hashed.par_sort_unstable();
+        hashed.par_sort_unstable_by(|a, b| {
+            give_way_at((a.0 ^ b.1) as usize);
+            a.cmp(b)
+        });
         let (mut groups, mut rows) = (Vec::new(), Vec::new());
         for run in hashed.chunk_by_mut(|a, b| a.0 == b.0) {
             // Strangers may have the same hash.

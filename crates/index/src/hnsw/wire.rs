@@ -7,7 +7,10 @@
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use rayon::prelude::*;
 use sheaf_core::{Bitmap, Error, Result, Wiring};
-use sheaf_kernels::graph::{HeldGraph, Links, Nodes, Reached, Walk};
+use sheaf_kernels::{
+    background::give_way_at,
+    graph::{HeldGraph, Links, Nodes, Reached, Walk},
+};
 
 use crate::Halt;
 
@@ -111,7 +114,10 @@ impl Wirer<'_> {
     /// The device takes over these changes, and those to the rows of `batch`.
     fn add(&mut self, mut pairs: Vec<(u32, u32)>, batch: &[u32]) -> Result<()> {
         let (nodes, links, degree) = (self.nodes, self.links, self.wiring.degree());
-        pairs.par_sort_unstable();
+        pairs.par_sort_unstable_by(|a, b| {
+            give_way_at(a.1.wrapping_add(b.0) as usize);
+            a.cmp(b)
+        });
         pairs.dedup();
         let groups = pairs.par_chunk_by(|a, b| a.0 == b.0);
         let changed = groups.map_init(Vec::new, |own, group| {

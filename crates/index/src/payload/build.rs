@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use sheaf_core::{KeyPath, PayloadIndex, Place};
+use sheaf_kernels::background::give_way_at;
 use sheaf_payload::{Json, Value, any_word, is_on_earth};
 
 use super::{
@@ -38,6 +39,7 @@ pub fn column(
     };
     let [mut filled, mut null, mut strays, mut several] = [const { Vec::new() }; 4];
     for row in (0..=Row::MAX).take(rows) {
+        give_way_at(16 * usize::from(row));
         let payload = Json::new(block.payload(row.into()));
         let (mut values, mut has_null, mut is_stray) = (0, false, false);
         payload.any_value(key, |value| {

@@ -1848,6 +1848,9 @@ pub struct Stock {
     /// As in `Room`.
     #[prost(float, optional, tag = "4")]
     pub utilization: ::core::option::Option<f32>,
+    /// How often it has failed to give rows their codes.
+    #[prost(uint64, tag = "5")]
+    pub fold_failures: u64,
 }
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct StockItem {

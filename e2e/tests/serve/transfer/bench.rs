@@ -2,9 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use sheaf_e2e::wait;
 
 use super::{Desk, proxy::Proxy, rows};
+use crate::program::{DEADLINE, Process, Sandbox};
 
 const SHORT: &str = "bench load --warmup 0s --duration 400ms";
 
@@ -78,4 +81,22 @@ async fn a_mistake_stops_it_before_the_clock_starts() -> Result<()> {
     }
     desk.run("load second a.jsonl").await?;
     desk.fails(SHORT, &["docs, second"]).await
+}
+
+#[tokio::test]
+async fn a_signal_ends_a_run_with_its_report() -> Result<()> {
+    let (desk, sandbox) = (desk().await?, Sandbox::new()?);
+    let client = &desk.server.client;
+    let long = "bench load --warmup 0s --duration 1h --rate 100 --output json";
+    let mut load = Process::start(sandbox.command(&format!("{long} --url {}", client.url()))?)?;
+    wait::until("some queries", DEADLINE, async || {
+        ensure!(client.text("/workload").await?.lines().count() > 5);
+        Ok(())
+    })
+    .await?;
+    assert!(load.terminate().await?.success());
+    let report: Value = serde_json::from_str(&load.line().await?)?;
+    assert!(report["queries"].as_u64() >= Some(4), "{report}");
+    assert_eq!([&report["unsent"], &report["errors"]], [0, 0]);
+    Ok(())
 }

@@ -123,31 +123,53 @@ async fn a_busy_ring_adopts_the_graphs_that_another_builds() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_builds_after_all_if_the_other_ring_stores_nothing_or_dies() {
-    for dies in [false, true] {
+async fn it_builds_after_all_if_the_other_ring_stores_nothing_or_dies_or_writes_pile_up() {
+    for case in 0..3 {
         let mut cluster = deferring().await;
-        match dies {
-            true => cluster.kill(3),
-            false => cluster.set_link(3, Link::Up),
+        match case {
+            0 => cluster.set_link(3, Link::Up),
+            1 => cluster.kill(3),
+            _ => {
+                _ = cluster
+                    .via(0)
+                    .upsert(WIDE, rows(2 * SHARE..3 * SHARE, 0))
+                    .await
+                    .unwrap()
+            }
         }
         cluster
             .until_on_all_holders(|it| it.graph_rows == it.rows)
             .await;
-        assert_eq!(cluster.counts("linked_rows")[1], cluster.index(1).rows);
+        assert!(cluster.counts("linked_rows")[1] >= cluster.index(1).rows);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn compaction_goes_to_the_least_busy_worker_that_has_the_memory() {
-    let mut cluster = Cluster::new();
-    cluster.memory_bytes = 8 << 10;
-    cluster.start(0).joined().await.unwrap();
-    cluster.memory_bytes = 1 << 30;
-    let cluster = cluster.with_an_outsider(RINGS).await;
-    cluster.set_link(1, Link::Busy);
-    cluster.churn().await;
-    assert_eq!(cluster.counts("compactions"), [0, 0, 2]);
-    cluster.assert_nothing_is_reserved();
+async fn compaction_goes_to_the_least_busy_worker_that_has_the_memory_and_returns_if_that_fails() {
+    for (refusal, compactions) in [(None, [0, 0, 2]), (Some(("segments", "no")), [2, 0, 0])] {
+        let mut cluster = Cluster::new();
+        cluster.memory_bytes = 8 << 10;
+        cluster.start(0).joined().await.unwrap();
+        cluster.memory_bytes = 1 << 30;
+        let cluster = cluster.with_an_outsider(RINGS).await;
+        cluster.set_link(1, Link::Busy);
+        cluster.refuse_writes(2, refusal);
+        cluster.churn().await;
+        assert_eq!(cluster.counts("compactions"), compactions);
+        cluster.assert_nothing_is_reserved();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_build_counts_as_use_of_the_device() {
+    let cluster = Cluster::new().with_workers(1).await;
+    let utilization = |it: &Cluster| it.metric(0, "sheaf_worker_device_utilization_ratio");
+    assert_eq!(utilization(&cluster), 0.0);
+    // No checkpoint is merged, and nothing is read.
+    let cluster = cluster.with_rows(SHARE).await;
+    cluster
+        .until("busy", async |it| utilization(it) > 0.0)
+        .await;
 }
 
 #[test]
