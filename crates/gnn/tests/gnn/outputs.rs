@@ -57,6 +57,41 @@ fn random_models_over_random_graphs_agree_with_the_reference() {
     }
 }
 
+#[test]
+fn work_that_is_cut_into_pieces_gives_what_whole_work_does() {
+    // One worker passes 2^31 products and 2^28 numbers along edges, and each of two does not.
+    let (points, inputs, width, rng) = (1_100, 1_024, 2_048, &mut StdRng::seed_from_u64(1));
+    let mut random = |shape: &[usize]| {
+        let values = (0..shape.iter().product()).map(|at: usize| (at * at % 1_009) as f32);
+        let size = rng.random_range(0.1..0.2);
+        (
+            shape.to_vec(),
+            Vec::from_iter(values.map(|it| size * (it / 504.0 - 1.0))),
+        )
+    };
+    let (x, weights) = (random(&[points, inputs]).1, random(&[width, inputs]));
+    let gcn = State::from([("lin.weight".into(), weights)]);
+    let mut gat = gcn.clone();
+    gat.extend(["att_src", "att_dst"].map(|key| (key.into(), random(&[1, 2, width / 2]))));
+    let edge = |at: usize| (at * at % 1_097, at % points, 1.0 + (at % 7) as f32);
+    let edges = Vec::from_iter((0..140_000).map(edge));
+    for (mut layer, state) in [
+        (
+            json!({"type": "gcn", "out_channels": width, "edge_weight": true}),
+            gcn,
+        ),
+        (
+            json!({"type": "gat", "out_channels": width / 2, "heads": 2}),
+            gat,
+        ),
+    ] {
+        (layer["name"], layer["bias"]) = (json!(""), json!(false));
+        let model = load(&json!({"layers": [layer]}), &save(&state), inputs).unwrap();
+        let [cut, whole] = [1, 2].map(|ranks| forward(&model, &x, inputs, &edges, ranks).unwrap());
+        assert_close(&cut, &whole, &layer.to_string());
+    }
+}
+
 /// One layer of one channel, whose only weight is `weight`.
 fn tiny(mut layer: serde_json::Value, key: &str, weight: f32) -> std::sync::Arc<sheaf_gnn::Model> {
     (layer["name"], layer["out_channels"], layer["bias"]) = (json!("c"), json!(1), json!(false));
