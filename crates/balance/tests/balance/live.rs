@@ -133,7 +133,7 @@ fn bursts_that_start_with_cold_caches_do_not_wear_the_estimates_away() {
 fn outstanding_work_counts_whoever_asked_for_it() {
     let mut index = Index::new(Rule::Soonest);
     index.slowness = [1, 1, 3, 3];
-    index.ask(1_000, &[10]);
+    index.ask(10_000, &[10]);
     // The home ring takes batches until the slow one would finish sooner.
     let (mut chosen, mut flights) = (Vec::new(), Vec::new());
     for _ in 0..5 {
@@ -179,9 +179,11 @@ fn hedges_keep_to_their_share_and_few_can_be_saved_up() {
 fn a_ring_that_never_answers_counts_as_slow() {
     let mut index = Index::new(Rule::Soonest);
     index.ask(10, &[10]);
-    let flight = index.router.launch(vec![0, 1], 10, index.now);
-    index.now += ms(1_000);
-    index.router.abandon(flight, ms(1_000), index.now);
+    for _ in 0..2 {
+        let flight = index.router.launch(vec![0, 1], 10, index.now);
+        index.now += ms(1_000);
+        index.router.abandon(flight, ms(1_000), index.now);
+    }
     assert_eq!(index.ask(10, &[10]), [0, 10]);
 }
 
