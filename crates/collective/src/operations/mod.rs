@@ -47,6 +47,15 @@ impl Operation {
         self
     }
 
+    /// For one that this rank begins only after long work. What others send meanwhile, a window
+    /// each at most, then takes none of the [`EARLY_BYTES`](crate::limits::EARLY_BYTES) that all
+    /// operations share. The caller bounds how many it announces.
+    pub fn announced(self) -> Self {
+        let mailboxes = &self.group.communicator().0.mailboxes;
+        mailboxes.announce(self.group.key(self.id));
+        self
+    }
+
     fn begin(mut self, name: &'static str, details: &str) -> Result<Session> {
         self.has_begun = true;
         Session::begin(self.group.clone(), self.id, self.timeout, name, details)

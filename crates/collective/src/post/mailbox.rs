@@ -14,6 +14,8 @@ use crate::{
 pub(crate) struct Mailbox {
     /// What this rank takes the operation to be, once it has begun here.
     signature: Option<String>,
+    /// Whether this rank has said that it will begin, so that no frame for it counts as early.
+    pub is_announced: bool,
     /// By the other rank.
     lanes: BTreeMap<u32, Lane>,
     pub trouble: Option<Trouble>,

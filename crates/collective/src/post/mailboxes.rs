@@ -45,6 +45,10 @@ impl Mailboxes {
     pub fn begin(&self, key: Key, signature: String) -> Result<(), String> {
         let (mut state, id) = (self.0.lock(), id(key));
         if key.epoch < state.first_epoch {
+            // Nobody else would close one that was announced.
+            if !state.is_used(id) {
+                state.boxes.remove(&id);
+            }
             return Err(retired(key));
         }
         if state.is_used(id) {
@@ -53,6 +57,15 @@ impl Mailboxes {
         state.release(id);
         state.boxes.entry(id).or_default().begin(signature);
         Ok(())
+    }
+
+    /// Opens it ahead, for an operation that will surely be begun or forgone.
+    pub fn announce(&self, key: Key) {
+        let (mut state, id) = (self.0.lock(), id(key));
+        if !state.is_used(id) {
+            state.release(id);
+            state.boxes.entry(id).or_default().is_announced = true;
+        }
     }
 
     /// Frees all that the operation holds.
@@ -85,14 +98,14 @@ impl Mailboxes {
             return Some(Outcome::Refused(retired(key)));
         }
         let ended = state.ended.contains_key(&id) || state.abandoned.contains(&key.epoch);
-        let has_begun = state.boxes.get(&id).is_some_and(Mailbox::has_begun);
+        let is_open = (state.boxes.get(&id)).is_some_and(|it| it.has_begun() || it.is_announced);
         match content {
             Content::Inquiry(_) => {
                 let progress = state.boxes.get(&id).map(Mailbox::progress);
                 let progress = progress.unwrap_or_default();
                 return Some(Outcome::Progress(Progress { ended, ..progress }));
             }
-            _ if has_begun => {}
+            _ if is_open => {}
             Content::Credit(_) => return None,
             // Its sender would take a receipt for success, and may not have heard of the failure.
             Content::Piece(_) if ended && frame.prompt => {

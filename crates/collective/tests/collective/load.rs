@@ -145,6 +145,32 @@ async fn a_flood_for_operations_that_have_not_begun_is_held_back_and_not_lost() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn announced_operations_leave_the_room_for_early_frames_to_others() {
+    let (ranks, _) = Ranks::in_memory(2, Topology::Mesh, 0);
+    let count = (2 * EARLY_BYTES / SEGMENT_BYTES) as u64;
+    let broadcast = |operation: Operation| async move {
+        let mut buffer = Endless(SEGMENT_BYTES, Arc::default());
+        operation.broadcast(0, &mut buffer).await
+    };
+    let all = (0..count).map(|id| broadcast(ranks.groups[0].operation(id)));
+    let sending = tokio::spawn(join_all(all));
+    // Some frames come before their announcements, and some after.
+    sleep(Duration::from_secs(1)).await;
+    let announce = |id| ranks.groups[1].operation(id).announced();
+    let announced = Vec::from_iter((0..count).map(announce));
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(ranks.communicators[1].held().early_bytes, 0);
+    assert_eq!(ranks.communicators[0].held().unconfirmed_bytes, 0);
+
+    let received = join_all(announced.into_iter().map(broadcast)).await;
+    for results in [received, sending.await.unwrap()] {
+        assert_eq!(results, vec![Ok(()); count as usize]);
+    }
+    drop(announce(count));
+    ranks.assert_at_rest().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn metrics_show_the_slow_rank() {
     let ((ranks, network), registry) = (Ranks::in_memory(3, Topology::Mesh, 0), Registry::new());
     (ranks.communicators[0].export(&registry, &HashMap::new())).unwrap();
