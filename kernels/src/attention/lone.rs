@@ -26,25 +26,30 @@ pub fn attend<S: Simd>(simd: S, attention: &Attention<'_>) -> Partial {
     // For each query and head, its largest logit and weight, and its sums.
     let mut softmaxes = vec![(f32::MIN, 0.0_f32); count];
     let mut sums = vec![simd.floats(0.0); count * registers];
+    // Asking for a whole block at once would stall until most of it has come. So each half of a
+    // head's work asks for a few of the next pairs, which arrive while it computes.
+    let share = BLOCK.div_ceil(2 * count.max(1));
     for first in (0..pairs).step_by(BLOCK) {
         let (mut keys, mut values): (Block<'_>, Block<'_>) = ([&[]; BLOCK], [&[]; BLOCK]);
         for at in 0..BLOCK {
             // The last pair fills up a block that is short, and gets no weight there.
             (keys[at], values[at]) = attention.pair((first + at).min(pairs - 1));
-            let (key, value) = attention.pair((first + BLOCK + at).min(pairs - 1));
-            prefetch(&key[..key.len().min(PREFETCH_NUMBERS)]);
-            if !attention.shares_rows() {
-                prefetch(&value[..value.len().min(PREFETCH_NUMBERS)]);
-            }
         }
+        let mut ahead = first + BLOCK..pairs.min(first + 2 * BLOCK);
         let states = softmaxes.iter_mut().zip(sums.chunks_exact_mut(registers));
         let slices = queries.chunks_exact(key_width).zip((0..heads).cycle());
         for (((largest, weight), sums), (query, head)) in states.zip(slices) {
+            ask_for(attention, ahead.by_ref().take(share));
             let mut weights = logits(simd, query, &keys, head * key_width);
             let before = *largest;
-            *largest = weights
-                .iter()
-                .fold(before, |a, &b| if b > a { b } else { a });
+            for weights in weights.chunks_exact(S::LANES) {
+                // The largest seldom changes, and one comparison shows that.
+                let under = simd.at_most(simd.load(weights), simd.floats(before));
+                if under != (1 << S::LANES) - 1 {
+                    let larger = |a, &b: &f32| if b > a { b } else { a };
+                    *largest = weights.iter().fold(*largest, larger);
+                }
+            }
             weights[BLOCK.min(pairs - first)..].fill(f32::NEG_INFINITY);
             let mut added = simd.floats(0.0);
             for weights in weights.chunks_exact_mut(S::LANES) {
@@ -60,6 +65,7 @@ pub fn attend<S: Simd>(simd: S, attention: &Attention<'_>) -> Partial {
                 }
             }
             *weight += simd.sum(added);
+            ask_for(attention, ahead.by_ref().take(share));
             weigh(
                 simd,
                 &weights,
@@ -79,6 +85,17 @@ pub fn attend<S: Simd>(simd: S, attention: &Attention<'_>) -> Partial {
         partial.absorb(at / heads, at % heads, largest.into(), weight.into(), sums);
     }
     partial
+}
+
+#[inline(always)]
+fn ask_for(attention: &Attention<'_>, pairs: impl Iterator<Item = usize>) {
+    for at in pairs {
+        let (key, value) = attention.pair(at);
+        prefetch(&key[..key.len().min(PREFETCH_NUMBERS)]);
+        if !attention.shares_rows() {
+            prefetch(&value[..value.len().min(PREFETCH_NUMBERS)]);
+        }
+    }
 }
 
 /// The dot product of `query` with each key's columns from `first` on.
