@@ -31,6 +31,11 @@ pub const MAX_REACH: f64 = 256.0;
 /// Products up to this are far from overflowing an f32.
 const MAX_PRODUCT: f64 = 1e30;
 
+/// With fewer queries, the host has answered in about the time that it takes to stage a card's rows.
+const CARD_QUERIES: usize = 32;
+/// A head whose key and value have fewer numbers between them leaves most of a card's tile idle.
+const CARD_WIDTH: usize = 16;
+
 /// Queries, and the pairs of a key and a value that they attend to.
 #[derive(Clone, Copy, Debug)]
 pub struct Attention<'a> {
@@ -94,6 +99,16 @@ impl<'a> Attention<'a> {
     /// The reach of one query, as [`MAX_REACH`] defines it, if no key is longer than `key_length`.
     pub fn reach(&self, query: usize, key_length: f64) -> f64 {
         f64::from(self.scale.abs()) * self.head_length(query) * key_length
+    }
+
+    /// Whether a query needs f64 for its logits, if no key is longer than `key_length`.
+    pub fn is_steep(&self, key_length: f64) -> bool {
+        (0..self.queries.len()).any(|query| self.reach_in_f32(query, key_length) > MAX_REACH)
+    }
+
+    /// Whether a card should beat the host, although every row must cross the bus.
+    pub fn suits_a_card(&self) -> bool {
+        self.queries.len() >= CARD_QUERIES && self.key_width() + self.value_width() >= CARD_WIDTH
     }
 
     fn head_length(&self, query: usize) -> f64 {

@@ -32,10 +32,6 @@ const _: () = assert!(MAX_DIMENSIONS * (CHUNK_BYTES + size_of::<Terms>()) <= SPA
 
 /// The most pairs that are summed in f32. The host folds the pieces in f64.
 const PIECE_PAIRS: usize = 16_384;
-/// With fewer queries, the host has answered in about the time that it takes to stage the rows.
-const LEAST_QUERIES: usize = 32;
-/// A head whose key and value have fewer numbers than this between them leaves most of a tile idle.
-const LEAST_WIDTH: usize = 16;
 
 /// The largest logit, and the sum of the weights against it.
 type Terms = [f32; 2];
@@ -62,12 +58,6 @@ pub struct Attend {
     value_chunks: u32,
     /// The pairs that one block takes: whole tiles.
     span_pairs: u32,
-}
-
-/// Whether the card should beat the host, although every row must cross the bus.
-pub fn suits_a_card(attention: &Attention<'_>) -> bool {
-    attention.queries.len() >= LEAST_QUERIES
-        && attention.key_width() + attention.value_width() >= LEAST_WIDTH
 }
 
 /// [`crate::Device::attend`], for an `attention` that has been checked.

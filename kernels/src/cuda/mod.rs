@@ -147,7 +147,7 @@ impl Device for Gpu {
     fn attend(&self, attention: &Attention<'_>) -> Result<Partial> {
         attention.check()?;
         check_width(attention.keys.dimensions.max(attention.values.dimensions))?;
-        if self.weighs_the_bus && !attention::suits_a_card(attention) {
+        if self.weighs_the_bus && !attention.suits_a_card() {
             return Cpu::new().attend(attention);
         }
         attention::attend(&self.card, attention)

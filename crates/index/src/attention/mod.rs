@@ -3,32 +3,18 @@
 //! It reads the f32 rows, so a part with lists or a graph and a piece of the tail are all alike.
 
 mod pairs;
+mod steps;
 
 use std::sync::Arc;
 
 use sheaf_core::{Bitmap, PointId, Result, check_heads};
 use sheaf_kernels::{
     Rows,
-    attention::{self, Attention, MAX_REACH, Partial},
+    attention::{self, Attention, Partial},
 };
 
+use self::steps::Steps;
 use crate::{Collection, part::Part};
-
-/// Products of two numbers in one step, for each thread: a few milliseconds. Between steps a scan
-/// gets the pool, and a halt is seen.
-const THREAD_STEP_PRODUCTS: usize = 1 << 28;
-/// Queries of a step. The more there are, the more often a device uses each row that it is sent.
-const STEP_QUERIES: (usize, usize) = (64, 1024);
-/// With so many pairs, a step's work outweighs laying out its queries and merging its result.
-const AMPLE_PAIRS: usize = 2048;
-/// Pairs that a step has however long they are.
-const MIN_STEP_PAIRS: usize = 256;
-/// Reading a number from memory takes about as long as so many products.
-const PRODUCTS_TO_READ: usize = 8;
-/// The same for the softmax of one logit.
-const PRODUCTS_TO_WEIGH: usize = 24;
-/// A step with queries that need f64 is so many times shorter, since it may be that much slower.
-const F64_SLOWDOWN: usize = 8;
 
 /// What attends, and how.
 #[derive(Clone, Copy)]
@@ -95,6 +81,7 @@ impl Collection {
         let (queries, value_dimensions) = self.checked(how)?;
         assert_eq!(chosen.len(), queries.len());
         let (parts, values) = (self.snapshot(), how.values.map(Self::snapshot));
+        let step_pairs = steps::precise_pairs(queries.dimensions + value_dimensions, how.heads);
         let each = self.halt.in_turns(chosen.len(), |at| {
             let pairs = pairs::of_ids(&chosen[at], &parts, values.as_deref())?;
             let (values, mut partial) = (
@@ -102,7 +89,10 @@ impl Collection {
                 Partial::empty(1, how.heads, value_dimensions),
             );
             let query = Rows { values, ..queries };
-            attention::attend_precisely(query, how.heads, how.scale, &pairs, &mut partial);
+            for pairs in pairs.chunks(step_pairs) {
+                self.halt.check()?;
+                attention::attend_precisely(query, how.heads, how.scale, pairs, &mut partial);
+            }
             Result::Ok((partial, pairs.len()))
         });
         self.halt.check()?;
@@ -153,15 +143,11 @@ impl Collection {
         whole: &mut Partial,
     ) -> Result<()> {
         let dimensions = all.keys.dimensions;
-        let products = THREAD_STEP_PRODUCTS * rayon::current_num_threads();
-        let pair_products = dimensions + all.values.dimensions + PRODUCTS_TO_WEIGH * all.heads;
-        let is_steep = (0..all.queries.len()).any(|query| all.reach(query, key_length) > MAX_REACH);
-        let pairings = products / pair_products / if is_steep { F64_SLOWDOWN } else { 1 };
-        let (least, most) = STEP_QUERIES;
-        let count = (pairings / AMPLE_PAIRS / least * least).clamp(least, most);
+        let steps = Steps::new(all, key_length, self.device.kind());
+        let count = steps.queries(all);
         for (at, values) in all.queries.values.chunks(count * dimensions).enumerate() {
             let queries = Rows { values, dimensions };
-            let most = (pairings / queries.len().max(PRODUCTS_TO_READ)).max(MIN_STEP_PAIRS);
+            let most = steps.pairs(&Attention { queries, ..*all });
             let pairs = all.key_rows.len();
             let pairs = pairs.div_ceil(pairs.div_ceil(most));
             for (key_rows, value_rows) in
