@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Worker,
     catalog::{Catalog, Listed, Stamp},
-    peers::blame,
+    peers::{blame, unknown_call},
     view::{SERVING_WAIT, View},
 };
 
@@ -68,6 +68,12 @@ impl Failed {
             error,
             unreachable: false,
         }
+    }
+
+    /// Whether `member` only lacks this kind of read, and is as good as any for the others.
+    fn is_of_older(&self, member: &Member) -> bool {
+        self.member.as_ref() == Some(member)
+            && self.error.message.ends_with(&unknown_call().message)
     }
 }
 
@@ -168,7 +174,9 @@ impl Worker {
             };
             self.metrics.read_retries.inc();
             for suspect in self.suspects(&plan, &failure).await {
-                self.shun(&suspect);
+                if !failure.is_of_older(&suspect) {
+                    self.shun(&suspect);
+                }
                 tried.failed.insert(suspect.incarnation);
             }
             tried.arranged.get_or_insert(arranged);

@@ -16,6 +16,9 @@ const TURN_WAIT: Duration = Duration::from_secs(30);
 const MAX_BYTES: usize = 512 << 20;
 /// What each counts for at least, which bounds their number.
 const MIN_BYTES: usize = MAX_BYTES / 1024;
+/// While a step runs, the sums exist for all steps, the step, its pass and its tasks. Before and after
+/// that, the messages of other holders take that room.
+const SUMS_COPIES: usize = 4;
 
 pub(crate) struct AttentionRoom {
     /// One permit to a byte.
@@ -36,9 +39,10 @@ impl AttentionRoom {
     /// Takes room for all that `attend` holds on this worker.
     pub(super) fn reserve(&self, attend: &Attend) -> Result<SemaphorePermit<'_>> {
         let sums = attend.value_dimensions as usize + 2 * attend.heads as usize;
-        let query_bytes = sums * size_of::<f64>() + attend.top as usize * size_of::<Hit>();
-        // Each exists as numbers and as a message.
-        let bytes = 2 * (attend.queries.len() + attend.query_count as usize * query_bytes);
+        // Queries and hits exist as numbers and as a message.
+        let hit_bytes = 2 * attend.top as usize * size_of::<Hit>();
+        let query_bytes = SUMS_COPIES * sums * size_of::<f64>() + hit_bytes;
+        let bytes = 2 * attend.queries.len() + attend.query_count as usize * query_bytes;
         let bytes = bytes.clamp(MIN_BYTES, MAX_BYTES) as u32;
         self.bytes.try_acquire_many(bytes).map_err(|_| busy())
     }
@@ -67,7 +71,7 @@ mod tests {
             value_dimensions: (1 << 16) - 2,
             ..Attend::default()
         };
-        for (attend, most) in [(Attend::default(), 1024), (large, 8)] {
+        for (attend, most) in [(Attend::default(), 1024), (large, 4)] {
             let held = Vec::from_iter((0..2_000).map_while(|_| room.reserve(&attend).ok()));
             assert_eq!(held.len(), most);
         }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use sheaf_collective::{Operation, Reduction};
 use sheaf_core::{Error, PointId, Result, Schema};
-use sheaf_index::{Collection, Halt};
+use sheaf_index::Collection;
 use sheaf_proto::{
     decode_floats,
     v1::{Attend, Read, Scanned, peer_reply::Reply},
@@ -36,10 +36,12 @@ impl Worker {
             .map_err(ring_error)
     }
 
-    /// It is made before the work, so that if that fails, what others send for it is dropped.
+    /// It is made before the work, so that if that fails, what others send for it is dropped. It is
+    /// announced, so that the sums of quicker holders do not keep out the hits of searches.
     pub(super) fn merge_of_sums(&self, attend: &Attend, rank: usize) -> Result<Operation> {
         let group = self.group_of(attend.epoch, &attend.ring, rank, &attend.topology)?;
-        Ok(group.operation(attend.operation).timeout(MERGE_TIMEOUT))
+        let operation = group.operation(attend.operation);
+        Ok(operation.timeout(MERGE_TIMEOUT).announced())
     }
 
     /// This worker's own sums.
@@ -49,7 +51,7 @@ impl Worker {
         sieve: Sieve,
         attend: &Attend,
     ) -> Result<Sums> {
-        let keys = self.held(read).await?;
+        let mut keys = self.held(read).await?;
         // All collections share one layout, so a value lies on the worker that has its key.
         let mut values = None;
         if let Some(collection) = attend.values {
@@ -60,15 +62,13 @@ impl Worker {
             values = Some(self.held(&read).await?.rows);
         }
         let turn = self.attentions.turn(&self.clock).await?;
+        // Both are of one moment, however long the shards and the filter then take to narrow the keys.
+        keys.rows = Arc::new(keys.rows.at_present());
+        let values = values.map(|values| values.at_present());
         let (worker, attend) = (self.clone(), attend.clone());
         keys.with_bounds(&self.clock, turn, move |keys, schema| {
             let _timer = worker.metrics.attention_seconds.start_timer();
-            let work = |values: Option<&_>| sums(keys, values, schema, &sieve, &attend);
-            let sums = match &values {
-                // The values of the moment of the keys, however long the filter then takes.
-                Some(values) => values.until(&Halt::default(), |values| work(Some(values))),
-                None => work(None),
-            }?;
+            let sums = sums(keys, values.as_ref(), schema, &sieve, &attend)?;
             worker.metrics.attended_points.inc_by(sums.points);
             Ok(sums)
         })

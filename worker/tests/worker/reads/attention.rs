@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::select_all;
 use sheaf_api::Backend;
 use sheaf_core::*;
 use tokio::time::{sleep, timeout};
@@ -197,6 +197,9 @@ async fn a_worker_of_an_older_release_is_named_or_stood_in_for() {
         let got = index.attend(DOCS, two_queries()).await;
         if is_answered {
             check(&got.unwrap(), &two_queries(), &rows);
+            // It is not shunned for that, so the next read goes to its ring again.
+            index.attend(DOCS, two_queries()).await.unwrap();
+            assert_eq!(cluster.metric(0, "sheaf_worker_read_retries_total"), 2.0);
         } else {
             let why =
                 "worker w1: it is of an older release, which lacks attention; finish the upgrade";
@@ -227,6 +230,43 @@ async fn a_nearest_point_that_goes_after_the_search_leaves_its_place_to_the_next
     assert_eq!(attended(0) + attended(1), 2.0 + 3.0);
 }
 
+/// Many queries, one after the other, end before the first of `count` attentions, which are then dropped.
+async fn queries_overtake(index: &dyn Backend, keys: &str, long: &Attention, count: usize) {
+    let attentions = select_all((0..count).map(|_| Box::pin(index.attend(keys, long.clone()))));
+    let queries = async {
+        sleep(Duration::from_millis(300)).await;
+        for _ in 0..20 {
+            let found = index.query(DOCS, vec![near([0.0; 4], 1)]).await;
+            assert_eq!(ids_of(&found.unwrap()[0]), ids([0]));
+        }
+    };
+    tokio::select! {
+        (first, ..) = attentions => panic!("an attention ended first: {:?}", first.map(drop)),
+        () = queries => {}
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn thousands_of_heads_in_f64_hold_no_query_up() {
+    const HEADS: usize = 8_192;
+    let cluster = Cluster::new().with_workers(1).await;
+    let (index, spec) = (cluster.via(0), VectorSpec::new(HEADS, Metric::Dot).unwrap());
+    let (mut small, mut wide) = (Points::default(), Points::default());
+    for id in (0..1_024).map(PointId::Integer) {
+        wide.push(&spec, id, &[1e3; HEADS], "".into()).unwrap();
+    }
+    (small.push(&SPEC, PointId::Integer(0), &[1.0; 4], "".into())).unwrap();
+    let created = index.create_collection("wide", spec, Schema::default());
+    created.await.unwrap();
+    index.upsert("wide", wide).await.unwrap();
+    index.upsert(DOCS, small).await.unwrap();
+    let long = Attention {
+        heads: HEADS,
+        ..Attention::of(vec![vec![1.0; HEADS]; 128])
+    };
+    queries_overtake(&*index, "wide", &long, 4).await;
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn long_attentions_hold_no_query_up_and_end_when_their_clients_go() {
     let cluster = Cluster::new().with_workers(1).await;
@@ -241,16 +281,7 @@ async fn long_attentions_hold_no_query_up_and_end_when_their_clients_go() {
         heads: 4,
         ..Attention::of(vec![vec![1.0; 4]; 10_000])
     };
-    let attentions = join_all((0..12).map(|_| index.attend(DOCS, long.clone())));
-    let queries = async {
-        sleep(Duration::from_millis(300)).await;
-        let found = index.query(DOCS, vec![near([0.0; 4], 1)]).await;
-        assert_eq!(ids_of(&found.unwrap()[0]), ids([0]));
-    };
-    tokio::select! {
-        _ = attentions => panic!("the query waited for every attention"),
-        () = queries => {}
-    }
+    queries_overtake(&*index, DOCS, &long, 12).await;
     let short = timeout(Duration::from_secs(40), index.attend(DOCS, two_queries()));
     assert_eq!(short.await.unwrap().unwrap().outputs.len(), 2);
     let attended = cluster.metric(0, "sheaf_worker_attended_points_total");
