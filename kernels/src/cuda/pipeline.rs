@@ -26,7 +26,7 @@ pub const CHUNK: usize = 4;
 pub const CHUNK_BYTES: usize = CHUNK * size_of::<f32>();
 
 /// The pieces after which a workspace is given back, so that others get their turn.
-const LOAN_PIECES: usize = 16;
+pub const LOAN_PIECES: usize = 16;
 
 /// What the host copies or adds in about 20 microseconds. Background work gives way that often.
 const STINT_NUMBERS: usize = 32 << 10;

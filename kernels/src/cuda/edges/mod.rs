@@ -15,8 +15,8 @@ use super::{
     card::Card,
     memory::Address,
     pipeline::{
-        CHUNK, CHUNK_BYTES, LANE_SCRATCH_BYTES, LANE_STAGING_BYTES, Lane, Pipelined, pace, pad,
-        ranges,
+        CHUNK, CHUNK_BYTES, LANE_SCRATCH_BYTES, LANE_STAGING_BYTES, LOAN_PIECES, Lane, Pipelined,
+        pace, pad, ranges,
     },
 };
 use crate::edges::{Aggregation, Combine, Total};
@@ -91,6 +91,10 @@ impl Shape {
         self.row_bytes() + self.logits * size_of::<Total>()
     }
 
+    fn most_segments(self) -> usize {
+        (WINDOW - RESULTS) / self.answer_bytes()
+    }
+
     fn window_rows(self) -> usize {
         (LANE_SCRATCH_BYTES - WINDOW) / (self.row_bytes() + self.logits * size_of::<f32>())
     }
@@ -98,9 +102,16 @@ impl Shape {
 
 /// Whether fewer rows would cross the bus than the host would read by itself, which is one for each edge.
 pub fn suits_a_card(aggregation: &Aggregation<'_>) -> bool {
-    let rows = aggregation.values.len();
-    let windows = rows.div_ceil(Shape::of(aggregation).window_rows());
-    windows <= MOST_WINDOWS && rows + windows * aggregation.targets() < aggregation.sources.len()
+    let (shape, rows) = (Shape::of(aggregation), aggregation.values.len());
+    let (edges, targets) = (aggregation.sources.len(), aggregation.targets());
+    let windows = rows.div_ceil(shape.window_rows()).max(1);
+    // Of one window, if the edges are spread evenly.
+    let pieces = (edges / windows).div_ceil(PIECE_EDGES);
+    let pieces = pieces.max(targets.div_ceil(shape.most_segments()));
+    // Each loan of a workspace sends the window to both lanes. A later window begins within a loan.
+    let loans = pieces.div_ceil(LOAN_PIECES) + usize::from(windows > 1);
+    let copies = pieces.min(2 * loans);
+    windows <= MOST_WINDOWS && copies * rows + windows * targets < edges
 }
 
 /// [`crate::Device::aggregate`], for an `aggregation` that has been checked.
@@ -111,9 +122,8 @@ pub fn aggregate(
     totals: &mut [Total],
 ) -> Result<()> {
     let shape = Shape::of(aggregation);
-    let most_segments = (WINDOW - RESULTS) / shape.answer_bytes();
     let pieces = ranges(aggregation.values.len(), shape.window_rows())
-        .flat_map(|window| pieces::of_window(aggregation, window, most_segments));
+        .flat_map(|window| pieces::of_window(aggregation, window, shape.most_segments()));
     let mut job = Job {
         card,
         aggregation,
@@ -142,10 +152,8 @@ impl Job<'_> {
             for part in from.chunks(LANE_STAGING_BYTES / size_of::<f32>() / padded * width) {
                 let (stream, to) = (lane.stream, lane.at(offset));
                 let staged = lane.staged(0, part.len() / width * padded);
-                match padded == width {
-                    true => staged.copy_from_slice(part),
-                    false => pad(staged, part, width),
-                }
+                // Slices of one chunk need no padding, and `pad` gives way as it copies them.
+                pad(staged, part, if padded == width { CHUNK } else { width });
                 offset += size_of_val(staged);
                 // SAFETY: a window is cut to its room in the lane, and the wait follows at once.
                 unsafe { stream.upload::<f32>(to, staged)? };

@@ -29,10 +29,14 @@ pub fn multiply(gpu: &Gpu) {
 
 /// Over 10 targets and 10 sources.
 pub fn aggregate(gpu: &Gpu, edges: usize) {
+    aggregate_from(gpu, 10, edges);
+}
+
+fn aggregate_from(gpu: &Gpu, sources: usize, edges: usize) {
     let case = edges::Case {
         form: edges::Form::Sum,
         targets: 10,
-        sources: 10,
+        sources,
         width: 4,
         degree: 0,
         hub_edges: edges,
@@ -53,6 +57,10 @@ fn the_host_keeps_the_work_that_the_bus_would_slow_down() {
 
         assert_eq!(journal.kernels(|| aggregate(&gpu, 21)), ["edges_sum"]);
         assert_eq!(journal.kernels(|| aggregate(&gpu, 20)), none);
+        // These edges make two pieces, so the rows cross the bus twice.
+        let of_two_pieces = |sources| journal.kernels(|| aggregate_from(&gpu, sources, 140_000));
+        assert_eq!(of_two_pieces(60_000), ["edges_sum"; 2]);
+        assert_eq!(of_two_pieces(80_000), none);
         let forced = journal.kernels(|| aggregate(&gpu.card_only(), 1));
         assert_eq!(forced, ["edges_sum"]);
         assert_eq!(journal.kernels(|| multiply(&gpu)), ["dense_product"]);
