@@ -118,6 +118,12 @@ fn text_is_read_as_people_save_it_and_what_is_unclear_is_refused() {
     }
     let named = read_text("source,target\ndoc-1,007\n");
     assert_eq!(named, Ok(vec![(id_of_text("doc-1"), id_of_text("007"))]));
+    for text in ["a,b\nc,d", "a,2\n1,2", "1,2\na,b", "\"1,20\",2"] {
+        assert!(
+            read_text(&format!("source,target\n{text}")).is_ok(),
+            "{text}"
+        );
+    }
     for (text, cause) in [
         (
             "a,b\n1,2\n",
@@ -129,6 +135,15 @@ fn text_is_read_as_people_save_it_and_what_is_unclear_is_refused() {
         (
             "source,target\n1,2\n3\n",
             "line 3: the target: the id is empty",
+        ),
+        (
+            "source,target\n7,\"1,203\"\n",
+            "line 2: the target: the id `1,203` may be text",
+        ),
+        ("source;target\n1 203 000;7\n", "thousands"),
+        (
+            "source,target\n(id),(id)\n1,2\n",
+            "line 2: `(id)` and `(id)` look like units",
         ),
         ("source,src,target\n1,1,2\n", "could both be the source"),
     ] {

@@ -14,7 +14,7 @@ use parquet::{
     schema::parser::parse_message_type,
 };
 use sheaf_core::PointId;
-use sheaf_formats::{Options, id_of_text};
+use sheaf_formats::{Options, edges::EdgeReader, id_of_text};
 
 use crate::{read_with, refused, row, rows};
 
@@ -259,5 +259,30 @@ fn a_cut_file_is_refused_and_a_changed_byte_never_panics() {
             }
             bytes[at] ^= flip;
         }
+    }
+}
+
+#[test]
+fn the_score_of_an_edge_is_a_number_of_any_type() {
+    let scores: [ArrayRef; 4] = [
+        Arc::new(Int64Array::from(vec![Some(3), None])),
+        Arc::new(Float16Array::from(vec![Some(f16::from_f32(3.0)), None])),
+        Arc::new(Float64Array::from(vec![Some(3.0), None])),
+        Arc::new(StringArray::from(vec![Some("3"), None])),
+    ];
+    for score in scores {
+        let ids: ArrayRef = Arc::new(Int64Array::from(vec![1, 2]));
+        let bytes = table(vec![("src", ids.clone()), ("dst", ids), ("score", score)]);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let edges = EdgeReader::open(file.path())
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
+        assert!(
+            edges[0].score == 3.0 && edges[1].score.is_nan(),
+            "{edges:?}"
+        );
     }
 }

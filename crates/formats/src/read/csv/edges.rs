@@ -16,6 +16,7 @@ use crate::{
 };
 
 const DELIMITERS: [char; 5] = [',', '\t', ';', '|', ' '];
+const THOUSANDS_MARKS: [char; 6] = [',', '\'', '’', ' ', '\u{a0}', '\u{202f}'];
 /// A header is looked for among so many rows, since a title may stand above it.
 const TOP_ROWS: usize = 32;
 /// Those, and the comments and blank lines among them.
@@ -44,6 +45,45 @@ fn cells(text: &str, delimiter: char) -> Record {
     }
 }
 
+fn is_plain_id(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok() || PointId::parse_uuid(cell).is_some()
+}
+
+/// As a spreadsheet shows a number: `1,203` or `1 203`.
+fn marks_thousands(cell: &str) -> bool {
+    let is_digits = |group: &str| group.bytes().all(|it| it.is_ascii_digit());
+    cell.split_once(THOUSANDS_MARKS)
+        .is_some_and(|(first, rest)| {
+            (1..=3).contains(&first.len())
+                && is_digits(first)
+                && (rest.split(THOUSANDS_MARKS)).all(|it| it.len() == 3 && is_digits(it))
+        })
+}
+
+/// Refuses a first row of words above rows of numbers or UUIDs. Any text can be an id, so the job would
+/// only say that some UUID is not in the collection.
+fn refuse_units(lines: &[Line], delimiter: char, columns: Columns) -> Result<(), Fault> {
+    let ends = |line: &Line| {
+        let record = cells(&line.text, delimiter);
+        [columns.source, columns.target].map(|at| record.cell(at).trim().to_owned())
+    };
+    let is_word = |cell: &String| !cell.is_empty() && !is_plain_id(cell) && !marks_thousands(cell);
+    match &Vec::from_iter(lines.iter().filter(|it| is_row(it)))[..] {
+        [first, rest @ ..]
+            if !rest.is_empty()
+                && ends(first).iter().all(is_word)
+                && (rest.iter().flat_map(|it| ends(it))).all(|it| is_plain_id(&it)) =>
+        {
+            let [source, target] = ends(first).map(|it| quote(&it));
+            Err(first.place().fault(format!(
+                "{source} and {target} look like units, not like the ids below them: remove the \
+                 row, or move it down if it is an edge"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The delimiter, the columns, how many cells a row has, and the lines above the first row.
 fn layout(top: &[Line]) -> Result<(char, Columns, usize, usize), Fault> {
     for (at, line) in top.iter().enumerate() {
@@ -67,9 +107,8 @@ fn layout(top: &[Line]) -> Result<(char, Columns, usize, usize), Fault> {
     let split = DELIMITERS.map(|delimiter| (delimiter, cells(&first.text, delimiter)));
     let (delimiter, record) = (split.iter().find(|it| it.1.width() > 1)).unwrap_or(&split[0]);
     // Other text could as well be names as ids.
-    let is_id = |cell: &str| cell.parse::<f64>().is_ok() || PointId::parse_uuid(cell).is_some();
     match Columns::named(&Vec::from_iter(record.cells())) {
-        Err(cause) if record.width() != 2 || !record.cells().all(is_id) => {
+        Err(cause) if record.width() != 2 || !record.cells().all(is_plain_id) => {
             Err(first.place().fault(cause))
         }
         _ => Ok((*delimiter, BARE, 2, 0)),
@@ -81,6 +120,11 @@ fn id(cell: &str) -> Result<PointId, String> {
     match cell.parse() {
         // pandas and `numpy.savetxt` save integers so.
         Ok(number) if is_float => Id::float(number, f64::MANTISSA_DIGITS),
+        Err(_) if marks_thousands(cell) => Err(format!(
+            "the id {} may be text, or a number with its thousands marked: save numbers plainly, \
+             and such text as Parquet",
+            quote(cell)
+        )),
         _ => Id::text(cell),
     }
     .map(|id| id.point)
@@ -110,6 +154,7 @@ pub fn read(body: Body, head: &[u8]) -> Result<Edges, Fault> {
         top.push(line);
     }
     let (delimiter, columns, width, above) = layout(&top)?;
+    refuse_units(&top[above..], delimiter, columns)?;
     let lines = top.into_iter().skip(above).map(Ok).chain(lines);
     let mut lines = lines.filter(|line| !line.as_ref().is_ok_and(|it| is_comment(&it.text)));
     let mut record = Record::default();

@@ -1,10 +1,6 @@
 //! Edges in Parquet.
 
-use arrow_array::{
-    Array,
-    cast::AsArray,
-    types::{Float32Type, Float64Type},
-};
+use arrow_array::Array;
 use sheaf_core::Edge;
 
 use super::{Chunks, groups::Groups, values};
@@ -26,13 +22,16 @@ pub fn read(body: Body) -> Result<Edges, Fault> {
         rows: 0..0,
         arrays: Vec::new(),
     };
+    let mut scratch = Vec::new();
     Ok(Box::new(rows.map(move |row| {
         let at = chunks.reach(row)?;
         let id = |column: usize| match values::id(&chunks.arrays[column], at) {
             Ok(id) => Ok(id.point),
             Err(cause) => Err(Place::Row(row + 1).fault(cause)),
         };
-        let score = columns.score.and_then(|it| score(&chunks.arrays[it], at));
+        let score = columns
+            .score
+            .and_then(|it| score(&chunks.arrays[it], at, &mut scratch));
         Ok(Edge {
             source: id(columns.source)?,
             target: id(columns.target)?,
@@ -41,8 +40,13 @@ pub fn read(body: Body) -> Result<Edges, Fault> {
     })))
 }
 
-fn score(array: &dyn Array, at: usize) -> Option<f32> {
-    let narrow = (array.as_primitive_opt::<Float32Type>()).map(|it| it.value(at));
-    let wide = || (array.as_primitive_opt::<Float64Type>()).map(|it| it.value(at) as f32);
-    narrow.or_else(wide).filter(|_| array.is_valid(at))
+/// A number of any type, or the text of one.
+fn score(array: &dyn Array, at: usize, scratch: &mut Vec<f32>) -> Option<f32> {
+    if values::is_null(array, at) {
+        return None;
+    }
+    match values::numbers(array, at..at + 1, scratch) {
+        Ok(()) => scratch.pop(),
+        Err(_) => values::text(array, at)?.trim().parse().ok(),
+    }
 }
