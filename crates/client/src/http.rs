@@ -33,6 +33,8 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     message: String,
     retry_after: Option<Duration>,
+    /// No connection was made.
+    is_unsent: bool,
 }
 
 impl Failure {
@@ -41,6 +43,7 @@ impl Failure {
             status,
             message,
             retry_after: None,
+            is_unsent: false,
         }
     }
 
@@ -53,6 +56,11 @@ impl Failure {
     pub fn may_pass(&self) -> bool {
         self.status.is_none() || self.is(&[408, 429, 502, 503, 504])
     }
+
+    /// Whether it may pass, and the server has surely not acted on the request.
+    fn was_turned_away(&self) -> bool {
+        self.is_unsent || self.is(&[408, 429, 503])
+    }
 }
 
 /// A request that can be sent more than once.
@@ -61,6 +69,7 @@ pub struct Request {
     method: Method,
     url: Url,
     body: Option<(&'static str, Bytes)>,
+    is_repeatable: bool,
     /// How long one try may take.
     pub deadline: Duration,
     /// A larger answer is not read to its end.
@@ -78,6 +87,12 @@ impl Request {
     pub fn json(self, body: &impl Serialize) -> Self {
         let body = serde_json::to_vec(body).expect("the keys of our maps are strings");
         self.body("application/json", body)
+    }
+
+    /// The same, for what must not be done twice. It is sent again only if it was turned away.
+    pub(crate) fn at_most_once(mut self) -> Self {
+        self.is_repeatable = false;
+        self
     }
 
     /// The same, for a write that a server could otherwise acknowledge before it has made it.
@@ -152,6 +167,7 @@ impl Client {
             method,
             url,
             body: None,
+            is_repeatable: true,
             deadline: ANSWER_DEADLINE,
             max_answer_bytes: 1 << 30,
         }
@@ -180,7 +196,8 @@ impl Client {
         let mut backoff = None;
         loop {
             let mut failure = match self.send_once(request).await {
-                Err(failure) if failure.may_pass() => failure,
+                Err(failure) if failure.was_turned_away() => failure,
+                Err(failure) if failure.may_pass() && request.is_repeatable => failure,
                 ended => return ended,
             };
             let patience = match self.has_answered.load(Relaxed) {
@@ -214,13 +231,17 @@ impl Client {
             http = http.header(CONTENT_TYPE, *content_type).body(body.clone());
         }
         let silence = |error: reqwest::Error| {
+            let is_unsent = error.is_connect();
             let cause = anyhow::Error::from(error).root_cause().to_string();
             // That is what rustls makes of an answer in plain text.
             let cause = match cause.ends_with("InvalidContentType") {
                 true => "it does not speak TLS, so try http://",
                 false => &cause,
             };
-            Failure::new(None, format!("no answer from {}: {cause}", self.server))
+            Failure {
+                is_unsent,
+                ..Failure::new(None, format!("no answer from {}: {cause}", self.server))
+            }
         };
         let sent = http.timeout(request.deadline).send().await;
         let mut response = sent.map_err(silence)?;

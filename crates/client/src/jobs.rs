@@ -21,7 +21,7 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<Job, Failure> {
         let request = self.request(Method::POST, &["collections", collection, kind]);
-        self.call(&request.json(body)).await
+        self.call(&request.json(body).at_most_once()).await
     }
 
     /// Uploads the `piece` of a job's `input` that starts at `offset`.
@@ -88,5 +88,48 @@ impl Client {
             edges: rows.map(edge).collect(),
             next: page.next.map(|id| id.0),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use clap::Parser;
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
+    use super::*;
+    use crate::{Endpoint, Patience};
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        endpoint: Endpoint,
+    }
+
+    #[tokio::test]
+    async fn a_start_is_sent_again_only_after_a_refusal() {
+        // `None` is an answer that gets lost.
+        for last in [Some(504), None] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            tokio::spawn(async move {
+                for status in [Some(429), Some(503), last, Some(400)] {
+                    let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+                    stream.read_until(b'}', &mut Vec::new()).await.unwrap();
+                    if let Some(status) = status {
+                        let head = format!("HTTP/1.1 {status} No\r\nconnection: close\r\n\r\n");
+                        stream.write_all(head.as_bytes()).await.unwrap();
+                    }
+                }
+            });
+            let client = Client::new(&Flags::parse_from(["", "--url", &url]).endpoint).unwrap();
+            let client = client.patient(Patience::always(Duration::from_secs(30)), drop);
+            let started = client.start_job("a", "knn", &json!({})).await;
+            assert_eq!(started.unwrap_err().status.map(|it| it.as_u16()), last);
+        }
     }
 }
