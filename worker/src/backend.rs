@@ -15,7 +15,7 @@ use sheaf_proto::v1::{DropCollection, operation::Kind};
 
 use crate::{
     LEASE, Worker,
-    catalog::{Catalog, Listed},
+    catalog::{Catalog, Listed, unfinished::from_client},
     read::was_dropped,
     view::SERVING_WAIT,
 };
@@ -30,6 +30,12 @@ impl Worker {
     }
 }
 
+/// Checks the name of a second collection, if a request has one.
+fn check_other(name: &Option<String>) -> Result<()> {
+    name.as_deref().map(from_client).transpose().map(drop)
+}
+
+/// Every name of a collection that comes in here must pass [`from_client`].
 struct Index(Arc<Worker>);
 
 impl Index {
@@ -43,6 +49,7 @@ impl Index {
     where
         F: Future<Output = Result<T>>,
     {
+        from_client(name)?;
         for _ in 1..MAX_LOOKUPS {
             let listed = self.catalog().await?.collection(name)?;
             match read(listed).await {
@@ -66,7 +73,7 @@ impl Backend for Index {
     }
 
     async fn drop_collection(&self, name: &str) -> Result<()> {
-        let name = name.to_owned();
+        let name = from_client(name)?.to_owned();
         self.0
             .write(Kind::DropCollection(DropCollection { name }))
             .await
@@ -80,7 +87,7 @@ impl Backend for Index {
 
     async fn collection(&self, name: &str) -> Result<CollectionInfo> {
         let catalog = self.catalog().await?;
-        let Listed { stamp, spec, .. } = catalog.collection(name)?;
+        let Listed { stamp, spec, .. } = catalog.collection(from_client(name)?)?;
         Ok(CollectionInfo {
             name: catalog.own_name(name).to_owned(),
             spec,
@@ -92,7 +99,7 @@ impl Backend for Index {
     }
 
     async fn change_schema(&self, name: &str, change: SchemaChange) -> Result<u64> {
-        self.0.change_schema(name, change).await
+        self.0.change_schema(from_client(name)?, change).await
     }
 
     async fn aliases(&self) -> Result<BTreeMap<String, String>> {
@@ -100,11 +107,16 @@ impl Backend for Index {
     }
 
     async fn change_aliases(&self, changes: Vec<AliasChange>) -> Result<()> {
+        for change in &changes {
+            if let AliasChange::Create { collection, .. } = change {
+                from_client(collection)?;
+            }
+        }
         self.0.change_aliases(changes).await
     }
 
     async fn update(&self, name: &str, updates: Vec<Update>) -> Result<u64> {
-        self.0.update(name, updates).await
+        self.0.update(from_client(name)?, updates).await
     }
 
     async fn count_passing(&self, name: &str, filter: Filter) -> Result<u64> {
@@ -139,17 +151,22 @@ impl Backend for Index {
     }
 
     async fn query(&self, name: &str, queries: Vec<Query>) -> Result<Vec<Vec<ScoredPoint>>> {
+        for query in &queries {
+            check_other(&query.lookup_from)?;
+        }
         let queries = queries.into();
         self.read(name, |listed| self.0.query(listed, &queries))
             .await
     }
 
     async fn query_groups(&self, name: &str, query: Query, by: Grouping) -> Result<Vec<Group>> {
+        check_other(&query.lookup_from)?;
         let groups = |listed| self.0.query_groups(listed, query.clone(), by.clone());
         self.read(name, groups).await
     }
 
     async fn attend(&self, name: &str, attention: Attention) -> Result<Attended> {
+        check_other(&attention.values)?;
         let attention = Arc::new(attention);
         self.read(name, |listed| self.0.attend(listed, &attention))
             .await
@@ -173,7 +190,7 @@ impl Backend for Index {
     }
 
     async fn start_job(&self, name: &str, spec: JobSpec) -> Result<Job> {
-        self.0.start_job(name, spec).await
+        self.0.start_job(from_client(name)?, spec).await
     }
 
     async fn upload_input(&self, id: &str, input: &str, at: u64, piece: Bytes) -> Result<u64> {

@@ -19,6 +19,14 @@ pub(crate) fn handle(name: &str, job: &str) -> String {
     format!("{name}{IN_HANDLE}{job}")
 }
 
+/// A name that a client has given. Anyone can learn a job's id, so a handle must reach nothing.
+pub(crate) fn from_client(name: &str) -> Result<&str> {
+    match name.contains(IN_HANDLE) {
+        true => Err(missing(name)),
+        false => Ok(name),
+    }
+}
+
 /// The change that makes an unfinished collection an ordinary one.
 pub(crate) fn publication() -> SchemaChange {
     SchemaChange::Metadata(format!(r#"{{"{KEY}":null}}"#).into())

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sheaf_core::{Error, ErrorKind, Points, Result};
+use sheaf_core::{Error, ErrorKind, Points, Result, Update};
 use sheaf_proto::v1::{FileProgress, Load, Operation, Upsert, operation::Kind};
 use sheaf_store::blocking;
 
@@ -20,7 +20,7 @@ impl Worker {
     /// Upserts `points`, which pass neither through the primary nor through the log.
     pub async fn load(self: &Arc<Self>, collection: &str, points: Points) -> Result<u64> {
         if points.is_empty() || self.serving().await?.catalog.needs_format(2).is_err() {
-            return self.backend().upsert(collection, points).await;
+            return self.update(collection, vec![Update::upsert(points)]).await;
         }
         self.load_rows(collection, Arc::new(points), None).await
     }

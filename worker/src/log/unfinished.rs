@@ -110,7 +110,8 @@ impl Worker {
     async fn discard(self: &Arc<Self>, name: String) {
         let drop = Kind::DropCollection(DropCollection { name: name.clone() });
         match self.write(drop).boxed().await {
-            Ok(_) => tracing::info!("dropped {name}, which its job did not finish"),
+            // After a rollback, a user may have taken it for an ordinary one.
+            Ok(_) => tracing::warn!("dropped {name} with its points: its job did not finish it"),
             Err(error) if error.kind == ErrorKind::NotFound => {}
             Err(error) => tracing::warn!("cannot drop {name} yet: {error}"),
         }
