@@ -25,15 +25,10 @@ const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 6);
 impl Worker {
     /// Runs from when a job is taken until it is forgotten.
     pub(super) async fn conduct(self: Arc<Self>, record: Arc<Record>, starters: Receiver<Starter>) {
-        let run = async {
-            let crew = self.await_start(&record, starters).await?;
-            self.poll_crew(&record, &crew).await
-        };
-        let outcome = tokio::select! {
-            biased;
-            () = record.cancelled.cancelled() => None,
-            _ = self.view.when(|view| view.leaving) => Some(Err(blame(&self.me, stopping()))),
-            outcome = run => Some(outcome),
+        let outcome = match self.await_start(&record, starters).await {
+            Some(Ok(crew)) => (self.unless_ended(&record, self.poll_crew(&record, &crew))).await,
+            Some(Err(error)) => Some(Err(error)),
+            None => None,
         };
         if !matches!(&outcome, Some(Ok(ending)) if ending.has_edges) {
             self.release_crew(&record).await;
@@ -48,12 +43,25 @@ impl Worker {
         record.gone.cancel();
     }
 
-    /// A try to start that fails leaves the job waiting, with its inputs.
-    async fn await_start(
-        self: &Arc<Self>,
+    /// The outcome of `work`, unless this worker stops first; `None` if the job is cancelled.
+    async fn unless_ended<T>(
+        &self,
         record: &Record,
-        mut starters: Receiver<Starter>,
-    ) -> Result<Crew> {
+        work: impl Future<Output = Result<T>>,
+    ) -> Option<Result<T>> {
+        tokio::select! {
+            biased;
+            () = record.cancelled.cancelled() => None,
+            _ = self.view.when(|view| view.leaving) => Some(Err(blame(&self.me, stopping()))),
+            outcome = work => Some(outcome),
+        }
+    }
+
+    async fn next_starter(
+        &self,
+        record: &Record,
+        starters: &mut Receiver<Starter>,
+    ) -> Result<Starter> {
         loop {
             let deadline = *record.touched.lock() + JOB_INPUT_WAIT;
             let Some(left) = deadline
@@ -64,9 +72,25 @@ impl Worker {
                 let message = format!("it got no input, and was not started, for {seconds} s");
                 return Err(Error::unavailable(message));
             };
-            let Some(Some(starter)) = self.clock.within(left, starters.recv()).await else {
-                continue;
+            if let Some(Some(starter)) = self.clock.within(left, starters.recv()).await {
+                return Ok(starter);
+            }
+        }
+    }
+
+    /// A try to start that fails leaves the job waiting, with its inputs.
+    async fn await_start(
+        self: &Arc<Self>,
+        record: &Record,
+        mut starters: Receiver<Starter>,
+    ) -> Option<Result<Crew>> {
+        loop {
+            let next = self.next_starter(record, &mut starters);
+            let starter = match self.unless_ended(record, next).await? {
+                Ok(starter) => starter,
+                Err(error) => return Some(Err(error)),
             };
+            // A cancellation waits for this, or its release could overtake the enlisting.
             let launched = self.gather_crew(record).await;
             match &launched {
                 Ok(crew) => record.shown.modify(|job| {
@@ -78,7 +102,7 @@ impl Worker {
             // The client may have left.
             let _ = starter.send(launched.clone().map(drop));
             if launched.is_ok() {
-                return launched;
+                return Some(launched);
             }
         }
     }
@@ -92,7 +116,7 @@ impl Worker {
             Ok((name.to_owned(), bytes.ok_or_else(missing)?))
         });
         let inputs: BTreeMap<String, u64> = inputs.collect::<Result<_>>()?;
-        let plan = self.spare_route(record.need).await?;
+        let plan = self.spare_route(|share| record.need.of(share)).await?;
         let crew = Crew {
             // It is also the epoch of the run's collectives, which that of no layout may equal.
             run: self.store.random_id() | 1 << 63,

@@ -8,16 +8,37 @@ use super::{
 };
 use crate::{Worker, background::Need};
 
-/// The least memory that each member must have free for a job over `rows` points, or why the job is
-/// refused.
+/// The least memory that a job takes.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    /// On every member.
+    pub each: Need,
+    /// Of all members together, which bear it as they hold the points.
+    pub spread_ram_bytes: u64,
+}
+
+impl Demand {
+    /// What a member must have free that holds this `share` of the points.
+    pub fn of(self, share: f64) -> Need {
+        Need {
+            ram_bytes: self.each.ram_bytes + (self.spread_ram_bytes as f64 * share) as u64,
+            ..self.each
+        }
+    }
+}
+
+/// That of a job over `rows` points, or why the job is refused.
 pub(super) fn need(
     worker: &Worker,
     spec: &JobSpec,
     vectors: VectorSpec,
     rows: u64,
-) -> Result<Need> {
+) -> Result<Demand> {
     match spec {
-        JobSpec::Knn(knn) => knn.check().map(|()| knn::need_for(vectors, knn.near)),
+        JobSpec::Knn(knn) => knn.check().map(|()| Demand {
+            each: knn::need_for(vectors, knn.near),
+            spread_ram_bytes: 0,
+        }),
         JobSpec::Gnn(gnn) => gnn::need(worker, gnn, vectors, rows),
     }
 }

@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Jobs,
     calls::{Request, message, plain},
-    kinds,
+    kinds::{self, Demand},
     requests::no_such_job,
     scratch::Scratch,
 };
-use crate::{Worker, background::Need, catalog::Listed, view::SERVING_WAIT, watch::Watch};
+use crate::{Worker, catalog::Listed, view::SERVING_WAIT, watch::Watch};
 
 /// Of an input, that a member gets by one call.
 const DOWNLOAD_BYTES: u64 = 4 << 20;
@@ -39,7 +39,7 @@ pub(super) struct Record {
     pub id: String,
     pub listed: Listed,
     pub spec: JobSpec,
-    pub need: Need,
+    pub need: Demand,
     pub shown: Watch<Job>,
     pub inputs: Mutex<BTreeMap<String, Arc<Scratch>>>,
     /// When it was made, or last took a piece of an input.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sheaf_core::{
-    Error, ErrorKind, Result, ShardId,
+    Error, ErrorKind, Result, Schema, ShardId,
     job::{JobSpec, MAX_RUNNING_JOBS, Progress},
 };
 use sheaf_index::Collection;
@@ -74,11 +74,17 @@ pub(super) struct Ending {
     pub has_edges: bool,
 }
 
+/// A collection as of one place in the log.
+pub(super) struct Moment {
+    pub rows: Collection,
+    pub schema: Arc<Schema>,
+}
+
 /// What a share has until it begins.
 struct Wait {
     /// Its rows as of each place in the log since it enlisted.
-    moments: Vec<(u64, Collection)>,
-    begin: oneshot::Sender<(Begin, Collection)>,
+    moments: Vec<(u64, Moment)>,
+    begin: oneshot::Sender<(Begin, Moment)>,
 }
 
 pub(super) struct Share {
@@ -106,7 +112,11 @@ impl Share {
             && self.shards().iter().all(|shard| view.held.contains(shard))
             && let Some(rows) = view.bodies.get(&self.enlist.collection)
         {
-            moments.push((view.position, rows.at_present()));
+            let (rows, schema) = (
+                rows.at_present(),
+                view.catalog.schema(self.enlist.collection),
+            );
+            moments.push((view.position, Moment { rows, schema }));
         }
     }
 }
@@ -168,8 +178,8 @@ impl Worker {
         self.spawn(async move {
             let Listing(worker, share) = &listing;
             let work = async {
-                if let Ok((begin, rows)) = begun.await {
-                    let ending = worker.compute_share(share, begin, rows).await;
+                if let Ok((begin, moment)) = begun.await {
+                    let ending = worker.compute_share(share, begin, moment).await;
                     drop(slot);
                     share.ending.modify(|it| *it = Some(ending));
                 }
@@ -200,11 +210,11 @@ impl Worker {
         self: &Arc<Self>,
         share: &Arc<Share>,
         begin: Begin,
-        rows: Collection,
+        moment: Moment,
     ) -> Result<Ending> {
         let _running = Counted::new(&self.jobs.metrics.running);
         let run = async {
-            let task = Task::new(self, share, &begin.topology, rows).await?;
+            let task = Task::new(self, share, &begin.topology, moment).await?;
             kinds::run(&task, &share.enlist.spec).await
         };
         let outcome = tokio::select! {
@@ -254,12 +264,12 @@ impl Worker {
         let wait = share.wait.lock().take();
         let wait = wait.ok_or_else(|| Error::internal("it has begun the job already"))?;
         let mut moments = wait.moments.into_iter();
-        let Some((_, rows)) = moments.find(|it| it.0 == begin.position) else {
+        let Some((_, moment)) = moments.find(|it| it.0 == begin.position) else {
             return Err(match self.view().bodies.get(&share.enlist.collection) {
                 Some(_) => Error::unavailable("its shards are moving"),
                 None => Error::new(ErrorKind::NotFound, "the collection has been dropped"),
             });
         };
-        (wait.begin.send((begin, rows))).map_err(|_| stopping())
+        (wait.begin.send((begin, moment))).map_err(|_| stopping())
     }
 }

@@ -11,14 +11,14 @@ use std::{
 use bytes::Bytes;
 use futures::future::try_join;
 use sheaf_collective::{Group, Operation, limits::MAX_TIMEOUT};
-use sheaf_core::{Edge, Error, PointId, Result, job::Progress};
-use sheaf_index::{Collection, Frozen, Halt, Shards};
+use sheaf_core::{Edge, Error, PointId, Result, Schema, job::Progress};
+use sheaf_index::{Frozen, Halt, Shards};
 use sheaf_proto::v1::Member;
 
 use super::{
     calls::{Ask, Request},
     edges::Spool,
-    share::Share,
+    share::{Moment, Share},
 };
 use crate::{
     Worker,
@@ -26,6 +26,20 @@ use crate::{
     catalog::Listed,
     read::ring_error,
 };
+
+/// The most of a long message that is passed at a time.
+const MAX_PIECE_BYTES: u64 = 4 << 20;
+
+/// The pieces that messages of up to `longest` bytes are cut into. They are small beside the whole,
+/// since the transport gathers each in a buffer that doubles.
+fn piece_bytes(longest: u64) -> u64 {
+    longest.div_ceil(4).clamp(1, MAX_PIECE_BYTES)
+}
+
+/// The memory that [`Task::pass_long`] takes, with the message that goes and the one that comes.
+pub(super) fn passing_bytes(longest: u64) -> u64 {
+    2 * longest + 3 * piece_bytes(longest)
+}
 
 /// What a member has made of its share.
 pub(super) struct Outcome {
@@ -51,6 +65,8 @@ pub(super) struct Task {
     pub listed: Listed,
     /// This member's points, as of the same place in the log on all.
     pub rows: Arc<Frozen>,
+    /// As of that place too.
+    pub schema: Arc<Schema>,
     pub group: Group,
     /// The points of each rank.
     pub counts: Vec<u64>,
@@ -74,7 +90,7 @@ impl Task {
         worker: &Arc<Worker>,
         share: &Arc<Share>,
         topology: &str,
-        rows: Collection,
+        Moment { rows, schema }: Moment,
     ) -> Result<Self> {
         let enlist = &share.enlist;
         let mut ranks = vec![0; enlist.ring.iter().map(|it| it.1.len()).sum()];
@@ -103,6 +119,7 @@ impl Task {
                 spec: rows.spec(),
             },
             rows: Arc::new(rows),
+            schema,
             group,
             counts,
             halt: Halt::default(),
@@ -137,6 +154,22 @@ impl Task {
         let sent = self.numbered(number).send((rank + 1) % size, message);
         let taken = self.numbered(number).receive((rank + size - 1) % size);
         Ok(try_join(sent, taken).await.map_err(ring_error)?.1)
+    }
+
+    /// The same for messages that grow with the collection, and may be too long to go at once.
+    pub async fn pass_long(&self, message: Bytes) -> Result<Bytes> {
+        let (rank, size) = (self.group.rank(), self.group.size());
+        let (own, mut lengths) = (vec![message.len() as u64], vec![0; size]);
+        (self.operation().allgather(&own, &mut lengths).await).map_err(ring_error)?;
+        let longest = lengths.iter().copied().max().unwrap_or(0);
+        let mut came = Vec::with_capacity(lengths[(rank + size - 1) % size] as usize);
+        let step = piece_bytes(longest) as usize;
+        // Every rank passes as often, so a short message ends in empty pieces.
+        for start in (0..longest as usize).step_by(step) {
+            let piece = start.min(message.len())..(start + step).min(message.len());
+            came.extend_from_slice(&self.pass(message.slice(piece)).await?);
+        }
+        Ok(came.into())
     }
 
     /// Runs `work` where it gives way to queries. It should take under a second.

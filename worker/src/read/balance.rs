@@ -124,9 +124,15 @@ impl Worker {
         order
     }
 
-    /// Every shard on the least busy ring that has `need` free on each of its workers.
-    pub(crate) async fn spare_route(self: &Arc<Self>, need: Need) -> Result<Arc<Plan>> {
-        let replicas = self.spare_rings(|_, room| need.check(room)).await?;
+    /// Every shard on the least busy ring whose workers each have free what they `need`, given their
+    /// share of the shards.
+    pub(crate) async fn spare_route(
+        self: &Arc<Self>,
+        need: impl Fn(f64) -> Need,
+    ) -> Result<Arc<Plan>> {
+        let shards = f64::from(self.view().catalog.shards);
+        let rings = self.spare_rings(|it, room| need(it.shards.len() as f64 / shards).check(room));
+        let replicas = rings.await?;
         let view = self.serving().await?;
         let wanted = every_shard(view.catalog.shards);
         Plan::new(&view, &replicas, &wanted, &BTreeSet::new()).map(Arc::new)

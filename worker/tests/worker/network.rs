@@ -28,7 +28,7 @@ pub enum Link {
     LateAttention,
     /// The call to an attention arrives as protobuf shows it to a release that lacks one.
     LacksAttention,
-    /// Each call about a job takes a second on its way there.
+    /// Each call about a job takes a second on its way there, and arrives even if it is given up.
     LateJobs,
     /// Such a call arrives as protobuf shows it to a release that lacks jobs.
     LacksJobs,
@@ -106,7 +106,13 @@ impl Peers for Network {
                 let mut request = request;
                 if matches!(request.call, Some(Call::Job(_))) {
                     match link {
-                        Link::LateJobs => tokio::time::sleep(Duration::from_secs(1)).await,
+                        Link::LateJobs => {
+                            let late = async move {
+                                tokio::time::sleep(Duration::from_secs(1)).await;
+                                worker.answer(request).await
+                            };
+                            return Ok(tokio::spawn(late).await.unwrap());
+                        }
                         _ => request.call = None,
                     }
                 }

@@ -40,7 +40,7 @@ pub(super) async fn run(
             let Some(sent) = block.take() else {
                 break;
             };
-            let (came, from) = (task.pass(sent).await?, (rank + ranks - hops) % ranks);
+            let (came, from) = (task.pass_long(sent).await?, (rank + ranks - hops) % ranks);
             (pass, block) = step(task, pass, move |pass, processor| {
                 match bytemuck::try_cast_slice(&came) {
                     Ok(numbers) => pass.absorb(processor, from, numbers)?,

@@ -118,7 +118,7 @@ async fn number(task: &Task, lists: Held<Vec<Vec<Edge>>>, weighs: bool) -> Resul
     let (mut state, mut packed) = ((graph, lists, scratch), Bytes::new());
     for step in 0..ranks {
         if step > 0 {
-            packed = task.pass(packed).await?;
+            packed = task.pass_long(packed).await?;
         }
         let (from, rows) = ((rank + ranks - step) % ranks, Arc::clone(rows));
         let work = move || {

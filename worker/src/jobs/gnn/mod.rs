@@ -20,8 +20,9 @@ use sheaf_core::{
 use sheaf_gnn::{Design, Graph, Model, Pass};
 
 use super::{
+    kinds::Demand,
     knn,
-    task::{Outcome, Task},
+    task::{Outcome, Task, passing_bytes},
 };
 use crate::{
     Worker,
@@ -49,7 +50,7 @@ fn reserve(task: &Task, what: &str, bytes: u64) -> Result<Reservation> {
 }
 
 /// Refuses what can be known to fail. The size of the ring is not known yet, so this is a least need.
-pub(super) fn need(worker: &Worker, gnn: &Gnn, vectors: VectorSpec, rows: u64) -> Result<Need> {
+pub(super) fn need(worker: &Worker, gnn: &Gnn, vectors: VectorSpec, rows: u64) -> Result<Demand> {
     gnn.check()?;
     let (design, catalog) = (
         Design::new(&gnn.model, vectors.dimensions)?,
@@ -60,12 +61,14 @@ pub(super) fn need(worker: &Worker, gnn: &Gnn, vectors: VectorSpec, rows: u64) -
         let message = format!("Collection `{}` already exists!", gnn.into);
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    let mut need = match gnn.graph {
+    let each = match gnn.graph {
         GraphSource::Neighbours { k, .. } => knn::need(vectors, k),
         GraphSource::Uploaded => in_ram(0),
     };
-    need.ram_bytes += Pass::bytes(&design, rows / catalog.seats.len().max(1) as u64);
-    Ok(need)
+    Ok(Demand {
+        each,
+        spread_ram_bytes: Pass::bytes(&design, rows),
+    })
 }
 
 pub(super) async fn run(task: &Task, gnn: &Gnn) -> Result<Outcome> {
@@ -126,7 +129,6 @@ async fn load_model(task: &Task, gnn: &Gnn) -> Result<Held<Arc<Model>>> {
 fn pass_bytes(task: &Task, design: &Design) -> u64 {
     let (rows, ranks) = (task.rows.len() as u64, task.group.size());
     let most_rows = task.counts.iter().copied().max().filter(|_| ranks > 1);
-    // One block is on its way out, and one on its way in, or being aligned.
-    let travelling = 2 * Pass::block_bytes(design, most_rows.unwrap_or(0));
+    let travelling = most_rows.map_or(0, |rows| passing_bytes(Pass::block_bytes(design, rows)));
     Pass::bytes(design, rows) + Graph::bytes(ranks, rows) + travelling
 }

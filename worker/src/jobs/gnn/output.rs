@@ -1,15 +1,16 @@
 //! The new collection: claimed first, filled by every member, and published last.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{FutureExt, StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, future::join_all, stream};
 use serde::de::IgnoredAny;
 use sheaf_core::{Error, Payload, Points, Result, Schema, VectorSpec};
 use sheaf_index::Frozen;
 
 use super::{Held, reserve};
 use crate::{
+    Worker,
     catalog::unfinished::handle,
     jobs::{calls::Ask, task::Task},
     log::Unfinished,
@@ -25,6 +26,9 @@ const BATCHES_AT_ONCE: usize = 4;
 const BATCH_COPIES: usize = 4;
 /// What a point takes in each of those, beside its vector and its payload.
 const POINT_BYTES: usize = 128;
+/// How often a silent worker is asked for its release, and the pause in which it may be marked out.
+const MAX_ASKINGS: usize = 30;
+const ASKING_PAUSE: Duration = Duration::from_secs(1);
 
 /// On rank 0, creates the collection. It keeps the vector's name and the payload indexes, so that the
 /// same queries work on it.
@@ -32,18 +36,8 @@ pub(super) async fn claim(task: &Task, name: &str, spec: VectorSpec) -> Result<O
     if task.group.rank() != 0 {
         return Ok(None);
     }
-    let (worker, catalog) = (&task.worker, task.worker.view().catalog);
-    // A worker of an older release would show it at once, even if it is not in the job's ring.
-    let asked = catalog.seats.iter().map(|seat| async {
-        let answer = worker.try_asking::<IgnoredAny>(&seat.member, &Ask::List, Bytes::new());
-        match answer.await {
-            Ok(Err(error)) => Err(blame(&seat.member, error)),
-            // One that does not answer is about to be marked out.
-            Ok(Ok(_)) | Err(_) => Ok(()),
-        }
-    });
-    try_join_all(Vec::from_iter(asked)).await?;
-    let source = catalog.schema(task.listed.stamp);
+    let (worker, source) = (&task.worker, &task.schema);
+    refuse_older_workers(worker).boxed().await?;
     let schema = Schema {
         vector_name: source.vector_name.clone(),
         indexes: source.indexes.clone(),
@@ -53,6 +47,33 @@ pub(super) async fn claim(task: &Task, name: &str, spec: VectorSpec) -> Result<O
         .boxed()
         .await)
         .map(Some)
+}
+
+/// A worker of an older release would show the collection, even if it is not in the job's ring.
+async fn refuse_older_workers(worker: &Arc<Worker>) -> Result<()> {
+    let mut outcome = Ok(());
+    for _ in 0..MAX_ASKINGS {
+        let catalog = worker.view().catalog;
+        let asked = (catalog.seats.iter())
+            .map(|seat| worker.try_asking::<IgnoredAny>(&seat.member, &Ask::List, Bytes::new()));
+        let answers = join_all(Vec::from_iter(asked)).await;
+        outcome = Ok(());
+        for (seat, answer) in catalog.seats.iter().zip(answers) {
+            match answer {
+                Ok(answer) => _ = answer.map_err(|error| blame(&seat.member, error))?,
+                // It must answer, or be marked out.
+                Err(error) => {
+                    worker.check(&seat.member).await;
+                    outcome = Err(error.naming(&seat.member));
+                }
+            }
+        }
+        if outcome.is_ok() {
+            break;
+        }
+        worker.clock.sleep(ASKING_PAUSE).await;
+    }
+    outcome
 }
 
 /// Every member must call it.
@@ -74,6 +95,10 @@ pub(super) async fn store(
         .memory
         .push(reserve(task, "the output", bytes as u64)?);
     let (vectors, handle) = (Arc::new(vectors), handle(name, &task.job));
+    if claim.is_some() {
+        // Hours may have passed since the claim.
+        refuse_older_workers(&task.worker).boxed().await?;
+    }
     task.operation().barrier().await.map_err(ring_error)?;
 
     let loads = batches

@@ -65,6 +65,22 @@ async fn any_worker_lists_and_cancels_a_job_and_its_members_let_go() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cancellation_does_not_overtake_the_enlisting() {
+    let cluster = loaded(Cluster::new()).await;
+    let index = cluster.via(0);
+    cluster.set_link(1, Link::LateJobs);
+    let cancel = async {
+        sleep(SECOND / 2).await;
+        cluster.set_link(1, Link::Up);
+        index.cancel_job(&index.jobs().await.unwrap()[0].id).await
+    };
+    let (_, cancelled) = tokio::join!(index.start_job(DOCS, exact(NEAR)), cancel);
+    assert_eq!(cancelled.unwrap().state, JobState::Cancelled);
+    sleep(2 * SECOND).await;
+    cluster.assert_no_job_holds_anything();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_member_that_dies_or_leaves_is_named() {
     for dies in [true, false] {
         let mut cluster = loaded(Cluster::new()).await;

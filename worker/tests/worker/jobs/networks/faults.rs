@@ -1,10 +1,7 @@
 //! Whatever happens to its job, a new collection is whole or absent.
 
 use super::*;
-use crate::{
-    network::Link,
-    snapshots::{restored, source},
-};
+use crate::snapshots::{restored, source};
 
 impl Cluster {
     /// A job of which some points have been committed, while those of worker 1 take long.
@@ -86,6 +83,68 @@ async fn a_collection_that_is_being_written_holds_its_name_and_takes_nothing_fro
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_name_that_a_job_writes_by_reaches_nothing_from_a_client() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    let (job, index) = (cluster.half_written(3).await, cluster.via(2));
+    let name = &format!("{NEW}/unfinished/{job}");
+    let alias = AliasChange::Create {
+        alias: "a".into(),
+        collection: name.clone(),
+    };
+    let publish = SchemaChange::Metadata(r#"{"sheaf.dev/unfinished":null}"#.into());
+    let query = Query {
+        lookup_from: Some(name.clone()),
+        ..near([0.0; 4], 1)
+    };
+    let by = Grouping {
+        key: "row".parse().unwrap(),
+        size: 1,
+    };
+    let attention = Attention {
+        values: Some(name.clone()),
+        ..Attention::of(vec![vec![0.0; DIMENSIONS]])
+    };
+    for refusal in [
+        index.collection(name).await.err(),
+        index.count(name).await.err(),
+        index.retrieve(name, ids(0..9), EVERYTHING).await.err(),
+        index.query(DOCS, vec![query.clone()]).await.err(),
+        index.query_groups(DOCS, query, by).await.err(),
+        index.attend(OLD, attention).await.err(),
+        index.start_job(name, exact(Near::Nearest(1))).await.err(),
+        index.delete(name, ids(0..9)).await.err(),
+        index.change_aliases(vec![alias]).await.err(),
+        index.change_schema(name, publish).await.err(),
+        index.drop_collection(name).await.err(),
+    ] {
+        let Error { kind, message, .. } = refusal.expect("it is reached");
+        assert_eq!(kind, ErrorKind::NotFound);
+        assert_eq!(message, format!("Collection `{name}` doesn't exist!"));
+    }
+    cluster.assert_unseen().await;
+    assert_close(&cluster.output(&job).await, &fixture::rows("gat"), "gat");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_goes_back_a_release_during_the_layers_fails_the_job() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    // The weights take a second to come, and the edges another.
+    cluster.set_link(1, Link::LateJobs);
+    let job = cluster.launch_over(1, "gcn", &fixture_edges()).await;
+    sleep(3 * SECOND / 2).await;
+    cluster.set_link(3, Link::LacksJobs);
+    cluster.assert_fails(&job, "older release").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_worker_outside_the_ring_is_marked_out_before_the_job_writes() {
+    let mut cluster = loaded(Cluster::new(), 3).await;
+    cluster.kill(3);
+    let job = cluster.launch_over(0, "gcn", &fixture_edges()).await;
+    assert_close(&cluster.output(&job).await, &fixture::rows("gcn"), "gcn");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cancelled_job_leaves_nothing_and_its_name_is_free_at_once() {
     let cluster = loaded(Cluster::new(), 3).await;
     let job = cluster.half_written(3).await;
@@ -163,33 +222,39 @@ async fn a_job_that_cannot_be_done_names_the_cause_and_leaves_nothing() {
     cluster.assert_fails(&job, "older release").await;
 }
 
+/// Why a job does not start whose layers take about 35 MB over all the points.
+async fn refusal_of_wide_layers(cluster: &Cluster) -> Option<ErrorKind> {
+    let JobSpec::Gnn(mut wide) = spec("gcn", GraphSource::Uploaded) else {
+        unreachable!()
+    };
+    wide.model["layers"][0]["out_channels"] = 60_000.into();
+    let index = cluster.via(0);
+    let id = index.start_job(OLD, JobSpec::Gnn(wide)).await.unwrap().id;
+    for input in [WEIGHTS, EDGES] {
+        index.upload_input(&id, input, 0, "".into()).await.unwrap();
+    }
+    let started = index.run_job(&id).await;
+    index.delete_job(&id).await.unwrap();
+    started.err().map(|it| it.kind)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_needs_room_for_its_own_share_of_the_layers() {
+    for (small_shards, refusal) in [(1, None), (6, Some(ErrorKind::Full))] {
+        let cluster = unequal(&[(12 - small_shards, 1 << 30), (small_shards, 8 << 20)]).await;
+        assert_eq!(refusal_of_wide_layers(&cluster).await, refusal);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn layers_and_edges_that_pass_the_budget_are_refused() {
     let mut cluster = Cluster::new();
     cluster.memory_bytes = 4 << 20;
     let cluster = loaded(cluster, 1).await;
-    let JobSpec::Gnn(mut wide) = spec("gcn", GraphSource::Uploaded) else {
-        unreachable!()
-    };
-    wide.model["layers"][0]["out_channels"] = 60_000.into();
-    let id = cluster
-        .via(0)
-        .start_job(OLD, JobSpec::Gnn(wide))
-        .await
-        .unwrap()
-        .id;
-    for input in [WEIGHTS, EDGES] {
-        cluster
-            .via(0)
-            .upload_input(&id, input, 0, "".into())
-            .await
-            .unwrap();
-    }
     assert_eq!(
-        cluster.via(0).run_job(&id).await.unwrap_err().kind,
-        ErrorKind::Full
+        refusal_of_wide_layers(&cluster).await,
+        Some(ErrorKind::Full)
     );
-    cluster.via(0).delete_job(&id).await.unwrap();
 
     let job = cluster
         .launch_over(0, "gcn", &fixture_edges().repeat(100))

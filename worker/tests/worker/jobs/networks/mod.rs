@@ -5,10 +5,12 @@ mod faults;
 mod fixture;
 
 use fixture::{DIMENSIONS, MODELS, assert_close};
+use safetensors::{Dtype, tensor::TensorView};
 use sheaf_core::gnn::*;
 use uuid::Uuid;
 
 use super::*;
+use crate::{ivf, network::Link};
 
 const OLD: &str = "old";
 const NEW: &str = "new";
@@ -47,6 +49,26 @@ fn schema() -> Schema {
 async fn loaded(cluster: Cluster, workers: usize) -> Cluster {
     let mut cluster = cluster.with_workers(workers).await;
     cluster.start(workers).joined().await.unwrap();
+    filled(cluster).await
+}
+
+/// Workers with so many shards and so much memory each, and the fixture's points.
+async fn unequal(workers: &[(usize, u64)]) -> Cluster {
+    let (mut cluster, mut shards) = (Cluster::new(), 0..SHARDS);
+    let mut layout = layout(1, &Vec::from_iter(0..workers.len()));
+    for (number, &(count, memory_bytes)) in workers.iter().enumerate() {
+        cluster.memory_bytes = memory_bytes;
+        cluster.start(number).joined().await.unwrap();
+        layout.holders[number].shards = shards.by_ref().take(count).collect();
+    }
+    cluster.worker(0).propose_layout(layout).await.unwrap();
+    for number in 0..workers.len() {
+        cluster.worker(number).ready(1).await.unwrap();
+    }
+    filled(cluster).await
+}
+
+async fn filled(cluster: Cluster) -> Cluster {
     let (spec, mut points) = (
         VectorSpec::new(DIMENSIONS, Metric::Euclid).unwrap(),
         Points::default(),
@@ -128,4 +150,72 @@ async fn the_neighbour_graph_is_that_of_a_knn_job_with_its_scores() {
     let spec = spec(model, GraphSource::Neighbours { k: 4, recall: 1.0 });
     let job = cluster.launch(1, spec, model, &[]).await;
     assert_close(&cluster.output(&job).await, &expected, model);
+}
+
+/// The longest block goes in four pieces, and the others end sooner, in the middle of a row.
+#[tokio::test(start_paused = true)]
+async fn blocks_of_unequal_shares_arrive_whole() {
+    let cluster = unequal(&[3, 8, 1].map(|shards| (shards, 1 << 30))).await;
+    for model in ["gcn", "gat", "mixed"] {
+        let job = cluster.launch_over(0, model, &fixture_edges()).await;
+        assert_close(&cluster.output(&job).await, &fixture::rows(model), model);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_schema_is_that_of_the_jobs_beginning() {
+    let cluster = loaded(Cluster::new(), 3).await;
+    // The weights take a second to come.
+    cluster.set_link(3, Link::LateJobs);
+    let job = cluster.launch_over(3, "gcn", &fixture_edges()).await;
+    cluster.via(0).drop_collection(OLD).await.unwrap();
+    assert_close(&cluster.output(&job).await, &fixture::rows("gcn"), "gcn");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recall_gives_the_graph_of_a_knn_job_with_that_recall() {
+    let cluster = Cluster::listed(1).await;
+    let (index, k, recall) = (cluster.via(0), 10, 0.7);
+    // A point's output is the mean of all the numbers of its neighbours, times the dimensions.
+    let model = serde_json::json!({"weights": "w", "layers": [
+        {"type": "sage", "name": "", "out_channels": 1, "root_weight": false, "bias": false},
+    ]});
+    let ones = 1f32.to_le_bytes().repeat(ivf::DIMENSIONS);
+    let ones = TensorView::new(Dtype::F32, vec![1, ivf::DIMENSIONS], &ones).unwrap();
+    let weights = safetensors::serialize([("lin_l.weight", ones)], None).unwrap();
+    let spec = JobSpec::Gnn(Gnn {
+        model,
+        graph: GraphSource::Neighbours { k, recall },
+        into: NEW.into(),
+        metric: Metric::Dot,
+    });
+    let id = index.start_job(ivf::WIDE, spec).await.unwrap().id;
+    (index.upload_input(&id, WEIGHTS, 0, weights.into()).await).unwrap();
+    index.run_job(&id).await.unwrap();
+    assert_eq!(cluster.ended(0, &id).await.error, None);
+    let count = index.count(ivf::WIDE).await.unwrap();
+    let points = index
+        .retrieve(NEW, ids(0..count), EVERYTHING)
+        .await
+        .unwrap();
+    let found = Vec::from_iter(points.into_iter().flat_map(|it| it.vector.unwrap()));
+
+    let over_graph = async |recall| {
+        let near = Near::Nearest(k);
+        let edges = cluster
+            .graph(ivf::WIDE, JobSpec::Knn(Knn { near, recall }))
+            .await;
+        let sum = |edge: &Edge| match edge.source {
+            PointId::Integer(id) => ivf::vector(id, 0).iter().sum::<f32>(),
+            PointId::Uuid(_) => unreachable!(),
+        };
+        Vec::from_iter(
+            edges
+                .chunks(k)
+                .map(|it| it.iter().map(sum).sum::<f32>() / k as f32),
+        )
+    };
+    assert_close(&found, &over_graph(recall).await, "the rough graph");
+    let exact = over_graph(1.0).await;
+    assert!(found.iter().zip(exact).any(|(a, b)| (a - b).abs() > 0.01));
 }
