@@ -11,6 +11,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 import torch
@@ -33,6 +34,12 @@ MODEL = {
 
 def sheaf(*words: object) -> None:
     subprocess.run(["sheaf", *map(str, words), "--url", URL], check=True)
+
+
+def drop(name: str) -> None:
+    key = os.environ.get("SHEAF_API_KEY")
+    headers = {"api-key": key} if key else {}
+    urlopen(Request(f"{URL}/collections/{name}", headers=headers, method="DELETE")).close()
 
 
 def graph(name: str, folder: Path) -> NDArray[np.int64]:
@@ -84,6 +91,8 @@ def main() -> None:
         folder = Path(name)
         np.save(folder / "pixels.npy", pixels)
         sheaf("load", PIXELS, folder / "pixels.npy", "--metric", "Euclid")
+        # An earlier run has left it, and a job makes only new collections.
+        drop(EMBEDDED)
         edges = graph(PIXELS, folder)
         x, taught = torch.from_numpy(pixels), torch.from_numpy(labels[:known])
         train(x, torch.from_numpy(edges), taught, folder / "sage.safetensors")
