@@ -205,12 +205,7 @@ async fn a_server_that_is_killed_while_it_stores_comes_back_without_the_collecti
         ensure!(server.client.drop_collection("new").await? && tries < 5);
     }
     wait::until("the sweep", DEADLINE, async || {
-        ensure!(
-            server
-                .process
-                .log()
-                .contains("which its job did not finish")
-        );
+        ensure!(server.process.log().contains("its job did not finish it"));
         Ok(())
     })
     .await?;
