@@ -25,8 +25,9 @@ from .fleet import Index, Worker, outcome
 
 POLICIES = ("soonest", "round-robin")
 ROUNDS = 3
-# With so many busy neighbours on its core, a worker gets a quarter of it.
-NEIGHBOURS = 3
+# With so many busy neighbours on its core, a query takes about four times as long. Three would not
+# do, since the scheduler favours a thread that has slept.
+NEIGHBOURS = 4
 # The share of its time that the slow replica is busy under round robin.
 SLOW_LOAD = 0.5
 # The share of the time in which a query is running, before a rebuild; and the most a second.
@@ -64,14 +65,21 @@ def routing(index: Index, cores: Sequence[str]) -> Iterator[Figure]:
     measured = f"one query: {slow * 1e3:.1f} ms against {quick * 1e3:.1f}"
     yield Figure("The slowed replica's time", measured, slow / quick, "x", "at most", 4.5)
 
-    rate = f"--rate={round(SLOW_LOAD / slow)}"
+    # Equal rates would keep the two clients in step.
+    paces = [f"--rate={round(SLOW_LOAD / slow) + more}" for more in (1, -1)]
     for policy in POLICIES * ROUNDS:
         with index.replicas(cores, f"--routing={policy}") as workers, ExitStack() as neighbours:
             loads = [worker.start_queries(5, "--concurrency=16") for worker in workers]
             rates[policy].append(sum(outcome(load)["qps"] for load in loads))
             for _ in range(NEIGHBOURS):
                 neighbours.enter_context(Process(spin, {}))
-            loads = [worker.start_queries(12, rate, "--warmup=3s") for worker in workers]
+            loads = [
+                it.start_queries(15, pace, "--warmup=3s")
+                for it, pace in zip(workers, paces, strict=True)
+            ]
+            for load in loads:
+                # The neighbours must not slow the clients.
+                os.sched_setaffinity(load.pid, {int(cores[0])})
             tails[policy].append([outcome(load)["latencySeconds"]["p99"] for load in loads])
 
     for at, name in enumerate(("quick", "slow")):

@@ -39,8 +39,10 @@ class Worker:
     def control(self, method: str, request: bytes) -> None:
         options = [("grpc.enable_http_proxy", 0)]
         with grpc.insecure_channel(f"{self.address}:{PEER_PORT}", options) as channel:
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+            call = channel.unary_unary(f"/sheaf.v1.Control/{method}")
             try:
-                channel.unary_unary(f"/sheaf.v1.Control/{method}")(request, timeout=30)
+                call(request, timeout=30)
             except grpc.RpcError as error:
                 raise Failure(f"{method}: {error}") from None
 

@@ -12,6 +12,26 @@ thread_local! {
 /// Marks this thread for good. `give_way` returns when its work may go on.
 pub fn enter(give_way: fn()) {
     GIVE_WAY.set(Some(give_way));
+    #[cfg(target_os = "linux")]
+    ask_for_long_slices();
+}
+
+/// From Linux 6.12 on, a thread that wakes takes the core at once from one with longer time slices.
+/// That covers what cannot give way, such as page faults, and changes nobody's share of the time.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn ask_for_long_slices() {
+    const SLICE_NANOS: u64 = 20_000_000;
+    let size = size_of::<libc::sched_attr>() as u32;
+    // SAFETY: the attributes are plain numbers, and the system reads and writes no more than `size`
+    // bytes of them. A refusal leaves the thread as it was.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = SLICE_NANOS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }
 
 /// Whether this thread is marked.

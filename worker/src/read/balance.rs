@@ -71,7 +71,8 @@ impl InFlight {
         // The network and the merge, which every worker of the ring is charged with.
         let overhead = latency.saturating_sub(answer.slowest());
         let seen = Vec::from_iter(answer.spent.iter().map(|spent| Seen {
-            time: spent.map_or(latency, |it| it.own + overhead),
+            time: spent.map_or(answer.slowest(), |it| it.own),
+            overhead,
             backlog: spent.map_or(0, |it| it.backlog),
         }));
         if let Some(flight) = self.flight.take() {
@@ -113,10 +114,11 @@ impl Worker {
             return all;
         }
         let (rings, mut router) = (self.rings(catalog), self.balancer.0.lock());
-        router.meet(&rings, self.clock.now());
+        let now = self.clock.now();
+        router.meet(&rings, now);
         let mut order = match shape {
-            Some(shape) => router.route(&rings, shape),
-            None => router.route_other(&rings),
+            Some(shape) => router.route(&rings, shape, now),
+            None => router.route_other(&rings, now),
         };
         // A ring that lacks a worker may still have the few shards that a fetch wants.
         all.retain(|replica| !order.contains(replica));

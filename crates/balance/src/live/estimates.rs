@@ -1,7 +1,7 @@
 //! What has been measured. A batch's time on a worker is taken as the cost of its kind, times that
-//! worker's slowness.
+//! worker's slowness, plus the worker's overhead.
 //!
-//! With two factors, what one kind of query shows of a worker holds for all others. Both are kept as
+//! With these factors, what one kind of query shows of a worker holds for all others. All are kept as
 //! logarithms, so a batch of a second teaches no more than one of a millisecond.
 
 use std::{f64::consts::LN_2, time::Duration};
@@ -64,6 +64,10 @@ impl Cost {
 #[derive(Clone, Copy)]
 pub struct Pace {
     pub ln_slowness: f64,
+    /// Of the seconds that the network and the merge take, which no queue multiplies.
+    ln_overhead: Option<f64>,
+    /// Since when it has had batches of this asker, and answered none.
+    pub silent_since: Duration,
     /// When it was last measured, or first heard of.
     pub measured_at: Duration,
     /// When a batch was last sent to it.
@@ -79,6 +83,8 @@ impl Pace {
     pub fn new(ln_slowness: f64, now: Duration) -> Self {
         Self {
             ln_slowness,
+            ln_overhead: None,
+            silent_since: now,
             measured_at: now,
             asked_at: now,
             batches: 0,
@@ -87,21 +93,38 @@ impl Pace {
         }
     }
 
+    pub fn overhead_seconds(&self) -> f64 {
+        self.ln_overhead.map_or(0.0, f64::exp)
+    }
+
     /// Takes in one batch of `cost`, and gives the surprise that is left for the cost to explain.
-    pub fn learn(&mut self, cost: &Cost, seconds: f64, foreign: u32, now: Duration) -> f64 {
-        let surprise = seconds.ln() - cost.ln_seconds - self.ln_slowness;
+    pub fn learn(&mut self, cost: &Cost, seen: Sample, now: Duration) -> f64 {
         // The batch's own time is no gap in what is known.
-        let age = now.saturating_sub(self.measured_at).as_secs_f64() - seconds;
+        let age = now.saturating_sub(self.measured_at).as_secs_f64()
+            - seen.seconds
+            - seen.overhead_seconds;
         let weight = (age / FORGOTTEN.as_secs_f64()).clamp(WEIGHTS.0, 1.0);
-        let believed = match surprise > 0.0 {
+        let believed = |surprise: f64| match surprise > 0.0 {
             true => weight.min(0.5) * surprise.min(MAX_SURPRISE),
             false if weight > WEIGHTS.0 => weight * surprise,
             false => weight * surprise.max(-MAX_SURPRISE),
         };
-        let change = believed / (1.0 + (cost.scatter / NOISY).powi(2));
+        let surprise = seen.seconds.ln() - cost.ln_seconds - self.ln_slowness;
+        let change = believed(surprise) / (1.0 + (cost.scatter / NOISY).powi(2));
         self.ln_slowness += change;
-        self.foreign_batches += weight * (f64::from(foreign) - self.foreign_batches);
+        let ln_seen = seen.overhead_seconds.ln();
+        let ln_overhead = self.ln_overhead.get_or_insert(ln_seen);
+        *ln_overhead += believed(ln_seen - *ln_overhead);
+        self.foreign_batches += weight * (seen.foreign_batches - self.foreign_batches);
         self.measured_at = now;
         surprise - change
     }
+}
+
+/// One batch on one worker. Both times are above 0.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub seconds: f64,
+    pub overhead_seconds: f64,
+    pub foreign_batches: f64,
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     Routing, Rule,
-    estimates::{Cost, Pace},
+    estimates::{Cost, Pace, Sample},
 };
 use crate::{Round, Worker};
 
@@ -40,8 +40,10 @@ pub struct Ring {
 /// What one worker's part of a batch took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Seen {
-    /// As if it had had the device to itself, and with the way there and back.
+    /// As if it had had the device to itself.
     pub time: Duration,
+    /// The way there and back, and the merge.
+    pub overhead: Duration,
     /// The batches of all askers that it still had afterwards.
     pub backlog: u32,
 }
@@ -90,9 +92,9 @@ impl<K: Ord + Clone> Router<K> {
 
     /// The replicas of `rings` in the order in which a batch of `kind` should try them. It earns its
     /// share of a hedge.
-    pub fn route(&mut self, rings: &[Ring], kind: &K) -> Vec<u32> {
+    pub fn route(&mut self, rings: &[Ring], kind: &K, now: Duration) -> Vec<u32> {
         self.credit = MAX_CREDIT.min(self.credit + u32::from(self.routing.hedge_percent));
-        let mut order = self.rank(rings, self.load_of(kind));
+        let mut order = self.rank(rings, self.load_of(kind), now);
         if self.routing.rule == Rule::RoundRobin && !order.is_empty() {
             self.turn = (self.turn + 1) % order.len();
             order.rotate_left(self.turn);
@@ -101,15 +103,27 @@ impl<K: Ord + Clone> Router<K> {
     }
 
     /// The same for a read that is not a batch. It takes no turn, and is not measured.
-    pub fn route_other(&self, rings: &[Ring]) -> Vec<u32> {
-        self.rank(rings, nanoseconds(UNKNOWN_SECONDS))
+    pub fn route_other(&self, rings: &[Ring], now: Duration) -> Vec<u32> {
+        self.rank(rings, nanoseconds(UNKNOWN_SECONDS), now)
     }
 
-    fn rank(&self, rings: &[Ring], load: u64) -> Vec<u32> {
+    fn rank(&self, rings: &[Ring], load: u64, now: Duration) -> Vec<u32> {
         if self.routing.rule != Rule::Soonest {
             return rings.iter().map(|ring| ring.replica).collect();
         }
-        let mut slowest = Vec::from_iter(rings.iter().map(|it| self.slowest(&it.workers, load)));
+        let slowest = rings.iter().map(|ring| {
+            let mut slowest = self.slowest(&ring.workers, load);
+            // One that keeps batches waiting for longer than was predicted may go on doing so.
+            let paces = ring.workers.iter().filter_map(|id| self.paces.get(id));
+            let since = paces
+                .filter(|it| it.batches > 0)
+                .map(|it| it.silent_since)
+                .min();
+            let silence = now.saturating_sub(since.unwrap_or(now)).as_secs_f64();
+            slowest.load = slowest.load.max(nanoseconds(silence * slowest.speed));
+            slowest
+        });
+        let mut slowest = Vec::from_iter(slowest);
         if let Some(home) = slowest.first_mut() {
             home.speed *= HOME_ADVANTAGE;
         }
@@ -124,10 +138,12 @@ impl<K: Ord + Clone> Router<K> {
     /// The one of `workers` that would finish last with `load` more.
     fn slowest(&self, workers: &[u64], load: u64) -> Worker {
         let known = workers.iter().filter_map(|id| self.paces.get(id));
-        let each = known.map(|pace| Worker {
+        let each = known.map(|pace| {
+            let mut worker = Worker::idle((-pace.ln_slowness).exp(), 1);
             // What others ask is taken to be like this batch.
-            load: pace.load + (pace.foreign_batches * load as f64) as u64,
-            ..Worker::idle((-pace.ln_slowness).exp(), 1)
+            let foreign = (pace.foreign_batches * load as f64) as u64;
+            worker.load = pace.load + foreign + nanoseconds(pace.overhead_seconds() * worker.speed);
+            worker
         });
         let slowest = each.max_by(|a, b| finish(a, load).total_cmp(&finish(b, load)));
         slowest.unwrap_or(Worker::idle(1.0, 1))
@@ -191,6 +207,9 @@ impl<K: Ord + Clone> Router<K> {
         let load = self.load_of(&kind);
         for &id in &workers {
             let pace = self.paces.entry(id).or_insert(Pace::new(0.0, now));
+            if pace.batches == 0 {
+                pace.silent_since = now;
+            }
             (pace.batches, pace.load, pace.asked_at) = (pace.batches + 1, pace.load + load, now);
         }
         Flight {
@@ -209,11 +228,15 @@ impl<K: Ord + Clone> Router<K> {
             let Some(pace) = self.paces.get_mut(id) else {
                 continue;
             };
-            let seconds = seen.time.as_secs_f64().max(LEAST_SECONDS);
-            let foreign = seen.backlog.saturating_sub(pace.batches);
+            let sample = Sample {
+                seconds: seen.time.as_secs_f64().max(LEAST_SECONDS),
+                overhead_seconds: seen.overhead.as_secs_f64().max(LEAST_SECONDS),
+                foreign_batches: seen.backlog.saturating_sub(pace.batches).into(),
+            };
+            pace.silent_since = now;
             sum += match &cost {
-                Some(cost) => pace.learn(cost, seconds, foreign, now),
-                None => seconds.ln() - pace.ln_slowness,
+                Some(cost) => pace.learn(cost, sample, now),
+                None => sample.seconds.ln() - pace.ln_slowness,
             };
         }
         let mean = sum / workers.len().max(1) as f64;
@@ -230,12 +253,18 @@ impl<K: Ord + Clone> Router<K> {
     /// Ends a batch that failed, or was given up, after `waited`. That counts only if it is long.
     pub fn abandon(&mut self, flight: Flight<K>, waited: Duration, now: Duration) {
         self.release(&flight);
-        let patience = self.predict(&flight.workers, &flight.kind);
-        if let Some(cost) = self.costs.get(&flight.kind).copied()
-            && patience.is_some_and(|time| waited > time.mul_f64(cost.tolerance()))
+        let predicted = self.predict(&flight.workers, &flight.kind);
+        let times = predicted.map(|it| waited.as_secs_f64() / it.as_secs_f64().max(LEAST_SECONDS));
+        if let Some((cost, times)) = self.costs.get(&flight.kind).copied().zip(times)
+            && times > cost.tolerance()
         {
             self.each(&flight.workers, |pace| {
-                pace.learn(&cost, waited.as_secs_f64(), 0, now);
+                let sample = Sample {
+                    seconds: times * cost.seconds() * pace.ln_slowness.exp(),
+                    overhead_seconds: (times * pace.overhead_seconds()).max(LEAST_SECONDS),
+                    foreign_batches: pace.foreign_batches,
+                };
+                pace.learn(&cost, sample, now);
             });
         }
     }

@@ -13,6 +13,7 @@ struct Index {
     router: Router<u64>,
     rings: Vec<Ring>,
     slowness: [u32; 4],
+    overhead: [Duration; 4],
     backlog: [u32; 4],
     now: Duration,
     probes: u32,
@@ -32,6 +33,7 @@ impl Index {
             router,
             rings,
             slowness: [1; 4],
+            overhead: [Duration::ZERO; 4],
             backlog: [0; 4],
             now: Duration::ZERO,
             probes: 0,
@@ -43,9 +45,10 @@ impl Index {
         let workers = self.rings[replica as usize].workers.clone();
         let seen = Vec::from_iter(workers.iter().map(|&id| Seen {
             time: ms(kind) * self.slowness[id as usize],
+            overhead: self.overhead[id as usize],
             backlog: self.backlog[id as usize],
         }));
-        let time = seen.iter().map(|it| it.time).max().unwrap();
+        let time = seen.iter().map(|it| it.time + it.overhead).max().unwrap();
         let flight = self.router.launch(workers, kind, self.now);
         self.router.land(flight, &seen, self.now + time);
         time
@@ -55,7 +58,7 @@ impl Index {
     fn ask(&mut self, count: usize, kinds: &[u64]) -> [usize; 2] {
         let mut answered = [0; 2];
         for &kind in kinds.repeat(count).iter() {
-            let replica = self.router.route(&self.rings, &kind)[0];
+            let replica = self.router.route(&self.rings, &kind, self.now)[0];
             let time = self.send(replica, kind);
             if let Some(stale) = self.router.probe(&self.rings, &kind, self.now) {
                 self.send(stale, kind);
@@ -137,7 +140,7 @@ fn outstanding_work_counts_whoever_asked_for_it() {
     // The home ring takes batches until the slow one would finish sooner.
     let (mut chosen, mut flights) = (Vec::new(), Vec::new());
     for _ in 0..5 {
-        let replica = index.router.route(&index.rings, &10)[0];
+        let replica = index.router.route(&index.rings, &10, index.now)[0];
         let workers = index.rings[replica as usize].workers.clone();
         flights.push(index.router.launch(workers, 10, index.now));
         chosen.push(replica);
@@ -151,6 +154,17 @@ fn outstanding_work_counts_whoever_asked_for_it() {
     index.backlog[0] = 6;
     index.ask(10, &[10]);
     assert_eq!(index.ask(10, &[10]), [0, 10]);
+}
+
+#[test]
+fn a_distant_ring_that_is_quicker_gets_the_long_batches_and_not_the_short_ones() {
+    let mut index = Index::new(Rule::Soonest);
+    (index.slowness, index.overhead[2]) = ([3, 3, 1, 1], ms(10));
+    index.ask(1_000, &[1, 30]);
+    assert_eq!(
+        (index.ask(10, &[1]), index.ask(10, &[30])),
+        ([10, 0], [0, 10])
+    );
 }
 
 #[test]
@@ -182,6 +196,7 @@ fn a_ring_that_never_answers_counts_as_slow() {
     for _ in 0..2 {
         let flight = index.router.launch(vec![0, 1], 10, index.now);
         index.now += ms(1_000);
+        assert_eq!(index.router.route(&index.rings, &1, index.now)[0], 1);
         index.router.abandon(flight, ms(1_000), index.now);
     }
     assert_eq!(index.ask(10, &[10]), [0, 10]);

@@ -1,7 +1,7 @@
 //! k-means, with the assignment on the device and the sums taken over a team.
 
 use sheaf_core::Result;
-use sheaf_kernels::{Device, Rows};
+use sheaf_kernels::{Device, Rows, background::give_way};
 
 use super::{
     Team,
@@ -46,6 +46,7 @@ pub fn centroids(
         for values in points.chunks(SCAN_POINTS * dimensions) {
             let points = Rows { values, dimensions };
             for (point, nearest) in points.iter().zip(centroids.nearest(points, 1)?) {
+                give_way();
                 let cluster = nearest[0].list as usize;
                 sizes[cluster] += 1.0;
                 let sum = &mut sums[cluster * dimensions..][..dimensions];
