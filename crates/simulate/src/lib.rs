@@ -6,7 +6,7 @@ mod describe;
 mod gap;
 mod metrics;
 mod parallel;
-mod plot;
+pub mod plot;
 mod saved;
 mod source;
 mod steps;
@@ -24,6 +24,7 @@ pub use args::Args;
 use saved::Saved;
 use source::Source;
 use table::Table;
+pub use table::columns;
 
 /// Runs the command, and writes its report to `out`.
 pub fn run(args: &Args, out: &mut dyn Write) -> Result<()> {

@@ -88,7 +88,9 @@ const OF_TIMING: [Metric<Timing>; 7] = [
 /// A mean, and the sample standard deviation if there was more than one run.
 #[derive(Clone, Copy)]
 pub struct Spread {
+    /// The mean.
     pub mean: f64,
+    /// The deviation.
     pub deviation: Option<f64>,
 }
 
@@ -103,7 +105,7 @@ impl Spread {
         }
     }
 
-    pub fn text(self, decimals: usize) -> String {
+    pub(crate) fn text(self, decimals: usize) -> String {
         match self.deviation {
             Some(deviation) => format!("{:.decimals$} ± {deviation:.decimals$}", self.mean),
             None => format!("{:.decimals$}", self.mean),

@@ -1,4 +1,4 @@
-//! The page of plots. It needs no script and no other file.
+//! The page of plots. It needs no script and no other file. `sheaf bench` draws with the same parts.
 
 mod history;
 mod scale;
@@ -8,6 +8,7 @@ mod timeline;
 use anyhow::Result;
 use sheaf_balance::Step;
 
+pub use crate::metrics::Spread;
 use crate::{
     case::{Outcome, distinct},
     metrics::{
@@ -19,26 +20,35 @@ use crate::{
     sweep::Axis,
 };
 use history::{History, MAX_WORKERS};
-use svg::{Line, escape};
+pub use svg::{Line, bars, escape, lines};
 use timeline::Timeline;
 
-const HEAD: &str = r#"<!doctype html>
+const STYLE: &str = "<style>
+body { font-family: sans-serif; max-width: 100rem; margin: 2rem auto; padding: 0 1rem; background: #fff; color: #000 }
+div { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)); gap: 1rem }
+th, td { font-size: 0.85rem; padding: 0.15rem 0.5rem; text-align: right; white-space: nowrap }
+</style>";
+
+/// The start of a page, up to its `heading`. Both are HTML.
+pub fn head(title: &str, heading: &str) -> String {
+    format!(
+        r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>sheaf simulate</title>
-<style>
-body { font-family: sans-serif; max-width: 100rem; margin: 2rem auto; padding: 0 1rem; background: #fff; color: #000 }
-div { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 26rem), 1fr)); gap: 1rem }
-</style>
-<h1>Load balancing</h1>
-"#;
+<title>{title}</title>
+{STYLE}
+<h1>{heading}</h1>
+"#
+    )
+}
 
 /// `outcomes` side by side and over time, and then each sweep of `swept`.
-pub fn page(outcomes: &[Outcome], swept: &[Outcome], source: &Source) -> Result<String> {
+pub(crate) fn page(outcomes: &[Outcome], swept: &[Outcome], source: &Source) -> Result<String> {
     let about = format!("{}, {}", outcomes[0].case.describe(), source.describe());
     let mut page = format!(
-        "{HEAD}<p>{}. Power and energy are modelled.</p>\n",
+        "{}<p>{}. Power and energy are modelled.</p>\n",
+        head("sheaf simulate", "Load balancing"),
         escape(&about)
     );
     let spread = if source.repeats > 1 {
@@ -65,7 +75,8 @@ pub fn page(outcomes: &[Outcome], swept: &[Outcome], source: &Source) -> Result<
     Ok(page + &over_time(outcomes, source)? + "</html>\n")
 }
 
-fn section(title: &str, note: &str, charts: &str) -> String {
+/// `charts` in a grid, under a title and a note. All are HTML.
+pub fn section(title: &str, note: &str, charts: &str) -> String {
     format!("<h2>{title}</h2>\n<p>{note}</p>\n<div>\n{charts}</div>\n")
 }
 

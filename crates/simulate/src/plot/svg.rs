@@ -6,11 +6,14 @@ use crate::metrics::Spread;
 const WIDTH: f64 = 520.0;
 const TOP: f64 = 34.0;
 const RIGHT: f64 = WIDTH - 18.0;
+/// Room for a letter of a label.
+const LETTER_WIDTH: f64 = 7.5;
 /// Okabe and Ito's, which the colour-blind can tell apart, with a darker yellow.
 const COLOURS: [&str; 8] = [
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c7a00", "#d55e00", "#000000",
 ];
 
+/// `text`, fit to stand between tags.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -47,7 +50,9 @@ fn document(title: &str, height: f64, body: &str) -> String {
 
 /// A line. One with no name is not in the legend.
 pub struct Line {
+    /// What the legend calls it.
     pub name: String,
+    /// Each x and its y, from left to right.
     pub points: Vec<(f64, Spread)>,
 }
 
@@ -118,7 +123,9 @@ pub fn lines(title: &str, axis: &str, lines: &[Line], corners: &[(f64, f64)]) ->
 
 /// A bar from 0 for each name, with its value and deviation.
 pub fn bars(title: &str, bars: &[(String, Spread)], decimals: usize) -> String {
-    let (left, right, pitch) = (100.0, RIGHT - 160.0, 22.0);
+    let letters = bars.iter().map(|bar| bar.0.chars().count()).max();
+    let left = (LETTER_WIDTH * letters.unwrap_or(0) as f64).clamp(100.0, WIDTH / 2.0);
+    let (right, pitch) = (RIGHT - 160.0, 22.0);
     let reach = |value: &Spread| value.mean + value.deviation.unwrap_or(0.0);
     let most = bars
         .iter()
