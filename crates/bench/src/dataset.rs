@@ -7,7 +7,7 @@ use sheaf_core::{Metric, Payload, PointId, Points, VectorSpec};
 use sheaf_formats::npy::Reader;
 
 /// Base rows that are in memory at once.
-const BATCH_BYTES: usize = 4 << 20;
+pub const BATCH_BYTES: usize = 4 << 20;
 
 /// A data set whose three files agree with each other. The base rows stay on disk.
 pub struct Dataset {

@@ -7,6 +7,7 @@ mod attention;
 mod azurite;
 mod balance;
 mod bench;
+mod bench_service;
 mod crash;
 mod damage;
 mod disk;

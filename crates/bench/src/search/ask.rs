@@ -67,7 +67,7 @@ pub fn recall(collection: &Collection, dataset: &Dataset, found: &[Vec<Hit>]) ->
     Ok(right as f64 / (K * found.len()) as f64)
 }
 
-fn distance_to(collection: &Collection, query: &[f32], id: PointId) -> Result<f32> {
+pub fn distance_to(collection: &Collection, query: &[f32], id: PointId) -> Result<f32> {
     let include = Include {
         vector: true,
         payload: false,

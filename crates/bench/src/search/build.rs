@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use sheaf_core::{
-    Codes, Payload, PointId, Points, Quantization, Schema,
+    Codes, Payload, PointId, Points, Quantization, Schema, VectorSpec,
     memory::{DeviceKind, Footprint},
 };
 use sheaf_index::{Collection, Options, hnsw, ivf};
@@ -15,7 +15,7 @@ use super::{Graphs, timed};
 use crate::dataset::Dataset;
 
 /// As on a worker with a budget of 8 GiB.
-const MAX_PART_BYTES: u64 = 1 << 30;
+pub const MAX_PART_BYTES: u64 = 1 << 30;
 /// Folds catch up so many times while every point is overwritten once.
 const FOLDS_PER_OVERWRITE: usize = 10;
 
@@ -24,24 +24,36 @@ pub struct Built {
     pub collection: Collection,
     /// The time that the load, or the latest overwrites, spent in the collection.
     pub took: Duration,
-    device: Arc<Cpu>,
+    device: Arc<dyn Device>,
     resident_bytes_before: Option<u64>,
 }
 
 impl Built {
     pub fn load(dataset: &mut Dataset, codes: Codes) -> Result<Self> {
+        Self::fill(dataset.spec, Arc::new(Cpu::new()), codes, || {
+            dataset.next_points()
+        })
+    }
+
+    /// A collection on `device` of all that `next_points` gives.
+    pub fn fill(
+        spec: VectorSpec,
+        device: Arc<dyn Device>,
+        codes: Codes,
+        mut next_points: impl FnMut() -> Result<Option<Points>>,
+    ) -> Result<Self> {
         let options = Options {
             cache_dir: std::env::temp_dir(),
             max_part_bytes: MAX_PART_BYTES,
         };
-        let (resident_bytes_before, device) = (resident_bytes(), Arc::new(Cpu::new()));
-        let collection = Collection::new(dataset.spec, device.clone(), options)?;
+        let resident_bytes_before = resident_bytes();
+        let collection = Collection::new(spec, device.clone(), options)?;
         let mut took = Duration::ZERO;
-        while let Some(points) = dataset.next_points()? {
+        while let Some(points) = next_points()? {
             timed(&mut took, || collection.upsert(&points))?;
         }
         timed(&mut took, || {
-            follow(&collection, &device, codes)?;
+            follow(&collection, device.as_ref(), codes)?;
             settle(&collection)
         })?;
         Ok(Self {
@@ -96,7 +108,7 @@ impl Built {
     }
 }
 
-fn follow(collection: &Collection, device: &Cpu, codes: Codes) -> Result<()> {
+fn follow(collection: &Collection, device: &dyn Device, codes: Codes) -> Result<()> {
     let need = |kind, least| {
         let rows = collection.len();
         ensure!(
@@ -118,7 +130,7 @@ fn follow(collection: &Collection, device: &Cpu, codes: Codes) -> Result<()> {
     }
 }
 
-fn train(collection: &Collection, device: &Cpu, quantization: Quantization) -> Result<()> {
+fn train(collection: &Collection, device: &dyn Device, quantization: Quantization) -> Result<()> {
     let part_rows = collection.part_rows(collection.len());
     let recipe = ivf::Recipe::new(collection.spec(), quantization, part_rows);
     let sample = collection.sample(recipe.sample_rows(), 0);

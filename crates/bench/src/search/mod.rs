@@ -13,13 +13,16 @@ use std::{
 use anyhow::{Result, ensure};
 use sheaf_core::{Codes, Hit, PointId, Quantization, Wiring};
 
-use self::build::Built;
 pub use self::report::{Graphs, Report};
+pub(crate) use self::{
+    ask::distance_to,
+    build::{Built, MAX_PART_BYTES},
+};
 use crate::{Output, dataset::Dataset};
 
 /// Neighbours of each query.
 const K: usize = 10;
-const DEFAULT_RECALL: f32 = 0.95;
+pub(crate) const DEFAULT_RECALL: f32 = 0.95;
 
 /// The arguments of `sheaf bench search`.
 #[derive(Debug, clap::Args)]
@@ -180,7 +183,7 @@ fn save(path: &Path, found: &[Vec<Hit>]) -> Result<()> {
     Ok(sheaf_formats::npy::write_integers(path, K, &rows)?)
 }
 
-fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+pub(crate) fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let result = work();
     *total += start.elapsed();

@@ -8,11 +8,7 @@ use sheaf_core::Wiring;
 use sheaf_formats::npy;
 use tempfile::TempDir;
 
-#[derive(Parser)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::Arguments;
 
 fn measure(folder: &Path, more: &[&str]) -> Result<Report, String> {
     let [report] = measure_all(folder, more)?.try_into().unwrap();
