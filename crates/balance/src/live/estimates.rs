@@ -93,8 +93,15 @@ impl Pace {
         }
     }
 
-    pub fn overhead_seconds(&self) -> f64 {
-        self.ln_overhead.map_or(0.0, f64::exp)
+    /// `None` until it has answered.
+    pub fn overhead_seconds(&self) -> Option<f64> {
+        self.ln_overhead.map(f64::exp)
+    }
+
+    /// Takes in the first batch of a kind, and gives the logarithm of that kind's cost.
+    pub fn learn_first(&mut self, seen: Sample) -> f64 {
+        self.ln_overhead.get_or_insert(seen.overhead_seconds.ln());
+        seen.seconds.ln() - self.ln_slowness
     }
 
     /// Takes in one batch of `cost`, and gives the surprise that is left for the cost to explain.

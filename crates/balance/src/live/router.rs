@@ -138,11 +138,21 @@ impl<K: Ord + Clone> Router<K> {
     /// The one of `workers` that would finish last with `load` more.
     fn slowest(&self, workers: &[u64], load: u64) -> Worker {
         let known = workers.iter().filter_map(|id| self.paces.get(id));
+        let least_overhead = || {
+            self.paces
+                .values()
+                .filter_map(Pace::overhead_seconds)
+                .reduce(f64::min)
+        };
         let each = known.map(|pace| {
             let mut worker = Worker::idle((-pace.ln_slowness).exp(), 1);
             // What others ask is taken to be like this batch.
             let foreign = (pace.foreign_batches * load as f64) as u64;
-            worker.load = pace.load + foreign + nanoseconds(pace.overhead_seconds() * worker.speed);
+            let overhead = pace
+                .overhead_seconds()
+                .or_else(least_overhead)
+                .unwrap_or(0.0);
+            worker.load = pace.load + foreign + nanoseconds(overhead * worker.speed);
             worker
         });
         let slowest = each.max_by(|a, b| finish(a, load).total_cmp(&finish(b, load)));
@@ -236,7 +246,7 @@ impl<K: Ord + Clone> Router<K> {
             pace.silent_since = now;
             sum += match &cost {
                 Some(cost) => pace.learn(cost, sample, now),
-                None => sample.seconds.ln() - pace.ln_slowness,
+                None => pace.learn_first(sample),
             };
         }
         let mean = sum / workers.len().max(1) as f64;
@@ -261,7 +271,7 @@ impl<K: Ord + Clone> Router<K> {
             self.each(&flight.workers, |pace| {
                 let sample = Sample {
                     seconds: times * cost.seconds() * pace.ln_slowness.exp(),
-                    overhead_seconds: (times * pace.overhead_seconds()).max(LEAST_SECONDS),
+                    overhead_seconds: times * pace.overhead_seconds().unwrap_or(LEAST_SECONDS),
                     foreign_batches: pace.foreign_batches,
                 };
                 pace.learn(&cost, sample, now);
