@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench import blas
 from bench.datasets import nearest
 from bench.report import Failure, Figure
 
@@ -72,10 +72,7 @@ def rate(search: Search, batches: list[Matrix], clock: Callable[[], float], pass
 
 def run(command: list[str], **variables: str) -> Any:  # noqa: ANN401 (JSON)
     """What `command` prints, with its libraries held to one thread."""
-    # These two pin OpenBLAS to an older processor, which would slow Faiss.
-    pins = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {name: value for name, value in os.environ.items() if name not in pins}
-    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    environment = blas.environment(1)
     done = subprocess.run(command, stdout=subprocess.PIPE, env=environment | variables, check=False)
     if done.returncode != 0:
         raise Failure(f"`{' '.join(command)}` ended with {done.returncode}")

@@ -1,6 +1,6 @@
 """Exact search: Sheaf beside Faiss Flat, one thread each, with a verdict on the targets.
 
-    python bench/flat.py FOLDER... [--sheaf target/release/sheaf] [--rounds 3]
+    python -m bench.flat FOLDER... [--sheaf target/release/sheaf] [--rounds 3]
 
 Each FOLDER comes from datasets.py. The two take turns, each in a fresh process, and the best rate
 of each counts. It prints a Markdown table, and exits with 1 if a target is missed.
@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from . import blas
 
 K = 10
 SINGLE_QUERIES = 1_000  # as in `sheaf bench search`
@@ -66,10 +68,7 @@ def time_faiss(folder: Path) -> None:
 
 def run(command: list[str]) -> Run:
     """Run a program that prints a report, and take its peak resident memory from the kernel."""
-    # These two pin OpenBLAS to an older processor, which would slow Faiss.
-    pins = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {name: value for name, value in os.environ.items() if name not in pins}
-    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    environment = blas.environment(1)
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
         assert child.stdout is not None
         output = child.stdout.read()
@@ -103,7 +102,7 @@ def compare(folder: Path, sheaf: Path, rounds: int) -> tuple[str, list[str]]:
     flags = ["--index", "flat", "--threads", "1", "--output", "json"]
     commands = (
         [str(sheaf.absolute()), "bench", "search", str(folder), *flags],
-        [sys.executable, __file__, "--faiss-only", str(folder)],
+        [sys.executable, "-m", "bench.flat", "--faiss-only", str(folder)],
     )
     turns = [[run(command) for command in commands] for _ in range(rounds)]
     ours, theirs = (summary([turn[side] for turn in turns]) for side in (0, 1))

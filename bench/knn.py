@@ -23,6 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from . import blas
 from .api import Matrix, run
 from .report import Failure, Figure, report
 from .storage.process import Process, free_port
@@ -49,11 +50,9 @@ def check(who: str, base: Matrix, neighbours: NDArray[np.int64], tolerance: floa
 
 
 def time_faiss(base: Matrix) -> tuple[float, NDArray[np.int64]]:
-    # These two pin OpenBLAS to an older processor, which would slow Faiss.
-    for pin in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(pin, None)
-    for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[threads] = str(len(os.sched_getaffinity(0)))
+    variables = blas.environment(len(os.sched_getaffinity(0)))
+    os.environ.clear()
+    os.environ.update(variables)
     import faiss
 
     start = time.perf_counter()
