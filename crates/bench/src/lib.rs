@@ -3,9 +3,13 @@
 mod collective;
 mod dataset;
 mod load;
-mod search;
-mod serve;
-mod suite;
+// These are public for the tests alone.
+#[doc(hidden)]
+pub mod search;
+#[doc(hidden)]
+pub mod serve;
+#[doc(hidden)]
+pub mod suite;
 
 pub use collective::Collective;
 pub use load::Load;

@@ -72,8 +72,10 @@ async fn without_a_card_cuda_fails_and_the_rest_take_the_cpu() -> Result<()> {
     sandbox.fails("bench cuda", &["cuda needs a GPU"]).await?;
     let service = "bench serve --device gpu --listen 127.0.0.1:0";
     sandbox.fails(service, &["cannot open GPU 0"]).await?;
-    let quick = format!("bench quick {TINY} {BRIEFLY} --output json");
-    assert_eq!(on_gpu(&sandbox.json(&quick).await?), [false; 2]);
+    let quick = format!("bench quick {TINY} {BRIEFLY} --threads 3 --output json");
+    let report = sandbox.json(&quick).await?;
+    assert_eq!(on_gpu(&report), [false; 2]);
+    assert_eq!(report["machine"]["threads"], 3);
     Ok(())
 }
 

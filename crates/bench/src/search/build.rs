@@ -30,15 +30,18 @@ pub struct Built {
 
 impl Built {
     pub fn load(dataset: &mut Dataset, codes: Codes) -> Result<Self> {
-        Self::fill(dataset.spec, Arc::new(Cpu::new()), codes, || {
+        let cpu = Arc::new(Cpu::new());
+        Self::fill(dataset.spec, cpu.clone(), cpu.as_ref(), codes, || {
             dataset.next_points()
         })
     }
 
-    /// A collection on `device` of all that `next_points` gives.
+    /// A collection on `device` of all that `next_points` gives. Centroids are learnt and held
+    /// through `trainer`, which is the same device.
     pub fn fill(
         spec: VectorSpec,
         device: Arc<dyn Device>,
+        trainer: &dyn Device,
         codes: Codes,
         mut next_points: impl FnMut() -> Result<Option<Points>>,
     ) -> Result<Self> {
@@ -53,7 +56,7 @@ impl Built {
             timed(&mut took, || collection.upsert(&points))?;
         }
         timed(&mut took, || {
-            follow(&collection, device.as_ref(), codes)?;
+            follow(&collection, trainer, codes)?;
             settle(&collection)
         })?;
         Ok(Self {

@@ -13,10 +13,10 @@ use std::{
 use anyhow::{Result, ensure};
 use sheaf_core::{Codes, Hit, PointId, Quantization, Wiring};
 
-pub use self::report::{Graphs, Report};
-pub(crate) use self::{
-    ask::distance_to,
-    build::{Built, MAX_PART_BYTES},
+pub(crate) use self::{ask::distance_to, build::MAX_PART_BYTES};
+pub use self::{
+    build::Built,
+    report::{Graphs, Report},
 };
 use crate::{Output, dataset::Dataset};
 

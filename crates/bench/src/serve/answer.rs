@@ -9,7 +9,7 @@ use axum::{
 use serde::Serialize;
 use sheaf_core::{Error, ErrorKind};
 
-use crate::suite::Measured;
+use crate::suite::{Measured, TooMuch};
 
 #[derive(Serialize)]
 pub struct Answer {
@@ -57,9 +57,9 @@ impl IntoResponse for Refusal {
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         let code = match error.downcast_ref::<Error>().map(|it| it.kind) {
+            _ if error.is::<TooMuch>() => StatusCode::UNPROCESSABLE_ENTITY,
             Some(ErrorKind::Invalid) => StatusCode::BAD_REQUEST,
             Some(ErrorKind::Busy) => StatusCode::CONFLICT,
-            Some(ErrorKind::Full) => StatusCode::UNPROCESSABLE_ENTITY,
             Some(ErrorKind::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

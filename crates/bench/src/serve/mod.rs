@@ -1,6 +1,6 @@
 //! `sheaf bench serve`: the benchmarks on made-up vectors, over HTTP.
 
-mod answer;
+pub mod answer;
 mod routes;
 mod runs;
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context;
 use serde::Serialize;
 use sheaf_core::{Error, Result};
 use sheaf_kernels::{Cpu, Device, cuda::Gpu};
@@ -47,7 +48,6 @@ pub struct Machine {
     pub setup: Setup,
     pub about: About,
     pub(super) gpu: Option<Arc<Gpu>>,
-    pub(super) pool: rayon::ThreadPool,
 }
 
 /// What a report says of the machine.
@@ -64,6 +64,11 @@ pub struct About {
 impl Machine {
     /// A card that is there and cannot be opened is an error, so that none is passed over in silence.
     pub fn open(setup: Setup) -> anyhow::Result<Self> {
+        // A worker searches from outside the pool, and only the global one can be used so.
+        if let Some(threads) = setup.threads.map(usize::from) {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+            pool.build_global().context("cannot set --threads")?;
+        }
         let wants_gpu = match setup.device {
             Choice::Auto => Gpu::count() > 0,
             choice => choice == Choice::Gpu,
@@ -71,23 +76,17 @@ impl Machine {
         // A worker would leave some aggregations to the host, which would then be timed as the card.
         let gpu = wants_gpu.then(|| Gpu::open(0).map(|gpu| Arc::new(gpu.card_only())));
         let gpu = gpu.transpose()?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(setup.threads.unwrap_or(0).into());
-        let (pool, cpu) = (pool.build()?, Cpu::new().name());
+        let cpu = Cpu::new().name();
         let level = cpu.trim_start_matches("CPU (").trim_end_matches(')');
         let about = About {
             version: env!("CARGO_PKG_VERSION"),
             gpu_available: gpu.is_some(),
             gpu_name: gpu.as_ref().map(|gpu| gpu.name()),
             simd_capability: level.into(),
-            threads: pool.current_num_threads(),
+            threads: rayon::current_num_threads(),
             price_per_hour: setup.price_per_hour,
         };
-        Ok(Self {
-            setup,
-            about,
-            gpu,
-            pool,
-        })
+        Ok(Self { setup, about, gpu })
     }
 
     /// A failure of the card that only a new process can mend.

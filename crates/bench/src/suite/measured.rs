@@ -8,6 +8,14 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::{Kind, Run, ask::Work, timing::Times};
 
+/// The operation of a result whose index was passed over.
+pub const FALLBACK: &str = "exact_fallback";
+
+/// The fields of a result, for a CSV file that has none to take them from.
+pub const CSV_HEADER: &str = "name,operation,dimensions,num_vectors,mean_time_ms,p50_ms,p95_ms,\
+    p99_ms,qps,memory_mb,gpu_enabled,benchmark_type,num_queries,k,batch_size,timed_calls,\
+    target_recall,recall,index_mb,build_secs,cost_per_million_queries,timestamp\n";
+
 /// One case at one batch size and one target. `docs/bench.md` says what each field is.
 #[derive(Clone, Debug, Serialize)]
 pub struct Measured {
@@ -77,9 +85,15 @@ impl Measured {
         if self.gpu_enabled { "GPU" } else { "CPU" }
     }
 
-    /// Its name and its device.
+    /// Whether exact search was timed in place of the index that it is named for.
+    pub fn is_fallback(&self) -> bool {
+        self.operation == FALLBACK
+    }
+
+    /// Its name, whether it fell back, and its device.
     pub fn series(&self) -> String {
-        format!("{}, {}", self.name, self.device())
+        let fallback = if self.is_fallback() { " fallback" } else { "" };
+        format!("{}{fallback}, {}", self.name, self.device())
     }
 
     /// The same with its target, which tells it from the others of its run and its batch size.

@@ -19,19 +19,20 @@ mod witness;
 
 use std::io::{self, IsTerminal, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use sheaf_core::ErrorKind;
 use sheaf_service::CancellationToken;
 
+use self::ask::{Plan, Work};
 pub use self::{
     ask::{Ask, Kind},
     machine::{Machine, Setup},
     measured::Measured,
+    need::TooMuch,
     report::Form,
     room::Room,
-};
-use self::{
-    ask::{Plan, Work},
     timing::Watch,
+    witness::{Served, Witness},
 };
 
 /// The arguments of `sheaf bench quick`, `distance`, `hnsw`, `gnn`, `quantization`, `cuda` and `full`.
@@ -47,7 +48,7 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// A run that fails still reports the cases that it finished.
+    /// A run that fails still reports the results that it finished.
     pub(crate) fn run(self, kind: Kind, out: &mut dyn Write) -> Result<()> {
         let (machine, mut results) = (Machine::open(self.setup)?, Vec::new());
         let ended = machine.run(kind, &self.ask, CancellationToken::new(), &mut |it| {
@@ -80,26 +81,27 @@ impl Machine {
         kind: Kind,
         ask: &Ask,
         stop: CancellationToken,
-        keep: &mut (dyn FnMut(Measured) + Send),
+        keep: &mut dyn FnMut(Measured),
     ) -> Result<()> {
         let plan = ask.plan(kind, self)?;
-        need::check(&plan, self, &Room::of(self)?)?;
+        match need::check(&plan, self, &Room::of(self)?) {
+            Err(error) if error.kind == ErrorKind::Full => bail!(TooMuch(error.message)),
+            checked => checked?,
+        }
         let run = Run {
             machine: self,
             plan,
             watch: Watch::start(self.setup.time_limit, stop),
         };
-        self.pool.install(|| {
-            run.plan.cases.iter().try_for_each(|case| {
-                let device = self.device(case.on_gpu);
-                let measured = match case.work {
-                    Work::Search(metric, codes) => search::measure(&run, device, metric, codes),
-                    Work::Network(layer) => network::measure(&run, device.as_ref(), layer),
-                };
-                let measured = measured.with_context(|| case.work.name())?;
-                measured.into_iter().for_each(&mut *keep);
-                Ok(())
-            })
+        run.plan.cases.iter().try_for_each(|case| {
+            let device = self.device(case.on_gpu);
+            let ended = match case.work {
+                Work::Search(metric, codes) => search::measure(&run, device, metric, codes, keep),
+                Work::Network(layer) => {
+                    network::measure(&run, device.as_ref(), layer).map(&mut *keep)
+                }
+            };
+            ended.with_context(|| case.work.name())
         })
     }
 }

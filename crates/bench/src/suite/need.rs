@@ -3,7 +3,7 @@
 //! These figures only admit or refuse a run, and none is reported. The times are round figures for
 //! one core of a release build, and the time limit ends a run that they misjudge.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use sheaf_core::{
     Codes, Error, ErrorKind, Hit, Metric, Result, VectorSpec,
@@ -28,6 +28,18 @@ const NUMBER_NANOS: f64 = 15.0;
 const PRODUCT_NANOS: f64 = 0.06;
 /// A card does the work of so many cores, or more.
 const GPU_CORES: f64 = 200.0;
+
+/// Why [`check`] refused a run. A card or a disk that fills later is a failure, and not this.
+#[derive(Debug)]
+pub struct TooMuch(pub String);
+
+impl fmt::Display for TooMuch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for TooMuch {}
 
 struct Need {
     ram_bytes: u64,

@@ -75,7 +75,7 @@ struct Network {
     tensors: Vec<(&'static str, Vec<usize>, Vec<f32>)>,
 }
 
-pub(super) fn measure(run: &Run<'_>, device: &dyn Device, layer: Layer) -> Result<Vec<Measured>> {
+pub(super) fn measure(run: &Run<'_>, device: &dyn Device, layer: Layer) -> Result<Measured> {
     let (plan, go_on) = (&run.plan, &|| run.watch.check());
     let network = Network::new(layer, plan.dimensions, plan.rows, plan.k);
     let (model, graph) = network.load()?;
@@ -95,10 +95,10 @@ pub(super) fn measure(run: &Run<'_>, device: &dyn Device, layer: Layer) -> Resul
         drop(last.take());
         Ok(last.insert(forward()?).1)
     })?;
-    Ok(vec![Measured {
+    Ok(Measured {
         gpu_enabled: device.kind() == DeviceKind::Gpu,
         ..Measured::new(run, Work::Network(layer), "forward_pass", plan.rows, &times)?
-    }])
+    })
 }
 
 impl Network {

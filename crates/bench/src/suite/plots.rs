@@ -49,12 +49,12 @@ fn chart(title: &str, figure: Figure, results: &[&Measured]) -> Option<String> {
     Some(bars(title, &shown, decimals(least)))
 }
 
-/// Speed against recall, if an index was timed at several.
+/// Speed against recall, if an index was timed at several. A fallback says nothing of its index.
 fn trade_off(results: &[&Measured]) -> Option<String> {
     let tuned = results
         .iter()
         .copied()
-        .filter(|it| it.target_recall.is_some());
+        .filter(|it| it.target_recall.is_some() && !it.is_fallback());
     let curves = grouped(tuned, Measured::series)
         .into_iter()
         .map(|(name, results)| {

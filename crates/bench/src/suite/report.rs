@@ -7,7 +7,7 @@ use sheaf_simulate::{
     plot::{escape, head},
 };
 
-use super::{Measured, machine::About, plots};
+use super::{Measured, machine::About, measured::CSV_HEADER, plots};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -46,6 +46,7 @@ impl Form {
                     results,
                 })? + "\n"
             }
+            Self::Csv if results.is_empty() => CSV_HEADER.into(),
             Self::Csv => {
                 let mut csv = csv::Writer::from_writer(Vec::new());
                 results.iter().try_for_each(|it| csv.serialize(it))?;
@@ -120,9 +121,12 @@ const COLUMNS: [(&str, Cell); 17] = [
     ("cost/million", |it| it.cost_per_million_queries.map(figure)),
 ];
 
-/// The header and the rows, without the columns that no result has a figure for.
+/// The header and the rows, without the columns that no result has a figure for. With no
+/// result, all are named.
 fn table(results: &[Measured]) -> (Vec<&'static str>, Vec<Vec<String>>) {
-    let is_shown = |(_, cell): &(&str, Cell)| results.iter().any(|it| cell(it).is_some());
+    let is_shown = |(_, cell): &(&str, Cell)| {
+        results.is_empty() || results.iter().any(|it| cell(it).is_some())
+    };
     let (header, cells): (Vec<_>, Vec<Cell>) = COLUMNS.into_iter().filter(is_shown).unzip();
     let row = |it| {
         Vec::from_iter(

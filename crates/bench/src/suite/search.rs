@@ -8,24 +8,26 @@ use sheaf_index::Collection;
 use sheaf_kernels::Device;
 
 use super::{
-    Measured, Run, ask::Work, timing::Times, truth::Truth, vectors::Vectors, witness::Witness,
+    Measured, Run, ask::Work, measured::FALLBACK, timing::Times, truth::Truth, vectors::Vectors,
+    witness::Witness,
 };
 use crate::search::{Built, timed};
 
-/// A result for each recall and each batch size.
+/// Gives `keep` a result for each recall and each batch size, as soon as it is measured.
 pub(super) fn measure(
     run: &Run<'_>,
     device: Arc<dyn Device>,
     metric: Metric,
     codes: Codes,
-) -> Result<Vec<Measured>> {
+    keep: &mut dyn FnMut(Measured),
+) -> Result<()> {
     let (plan, spec) = (&run.plan, VectorSpec::new(run.plan.dimensions, metric)?);
-    let device = Arc::new(Witness::new(device, run.watch.clone()));
+    let device = Arc::new(Witness::new(device, run.watch.clone(), plan.k));
     let mut vectors = Vectors::new(plan.dimensions);
     let queries = vectors.next(plan.queries);
     let checked = &queries[..plan.checked_queries() * plan.dimensions];
     let mut truth = Truth::new(spec, plan.k, checked);
-    let built = Built::fill(spec, device.clone(), codes, || {
+    let built = Built::fill(spec, device.clone(), &device.trainer(), codes, || {
         run.watch.check()?;
         let values = vectors.next(vectors.batch_rows().min(plan.rows - truth.rows));
         if values.is_empty() {
@@ -39,7 +41,6 @@ pub(super) fn measure(
         Ok(Some(points))
     })?;
 
-    let mut results = Vec::new();
     for &target in plan.recalls(codes) {
         for &batch in &plan.batches {
             // The last batch is filled from the first, so that all calls are alike.
@@ -47,7 +48,7 @@ pub(super) fn measure(
             let queries = Vec::from_iter(queries.iter().copied().cycle().take(numbers));
             let calls = Vec::from_iter(queries.chunks(batch * plan.dimensions));
             let recall = check(run, &built.collection, &truth, &calls, target)?;
-            let (times, is_served) = device.serves(codes, || {
+            let (times, served) = device.serves(codes, || {
                 let mut asked = 0;
                 let times = Times::take(&run.machine.setup, &run.watch, calls.len(), |at| {
                     let (queries, mut took) = (calls[at % calls.len()], Duration::ZERO);
@@ -60,13 +61,13 @@ pub(super) fn measure(
                 Ok((times, asked))
             })?;
             let operation = match codes {
-                _ if !is_served => "exact_fallback",
+                _ if !served.by_index => FALLBACK,
                 Codes::Flat => "exact_search",
                 Codes::Ivf(_) => "ivf_search",
                 Codes::Hnsw(_) => "hnsw_search",
             };
-            results.push(Measured {
-                gpu_enabled: is_served && device.kind() == DeviceKind::Gpu,
+            keep(Measured {
+                gpu_enabled: served.by_device && device.kind() == DeviceKind::Gpu,
                 target_recall: (target < 1.0).then_some(target),
                 recall: Some(recall),
                 index_mb: Some(built.device_bytes() as f64 / 1e6),
@@ -75,7 +76,7 @@ pub(super) fn measure(
             });
         }
     }
-    Ok(results)
+    Ok(())
 }
 
 /// The recall of the first of the very `calls` that are to be timed.

@@ -23,9 +23,20 @@ pub struct Witness<T> {
     notes: Arc<Notes>,
 }
 
+/// What answered most of some queries.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Served {
+    /// The index's own codes.
+    pub by_index: bool,
+    /// Those, or exact codes that were made on the device for a batch.
+    pub by_device: bool,
+}
+
 /// Queries, by what the device did for them.
 struct Notes {
     watch: Watch,
+    /// Lists that give a query fewer entries have not answered it.
+    k: usize,
     shortlisted: AtomicUsize,
     left_to_the_host: AtomicUsize,
     listed: AtomicUsize,
@@ -33,9 +44,10 @@ struct Notes {
 }
 
 impl Witness<Arc<dyn Device>> {
-    pub fn new(inner: Arc<dyn Device>, watch: Watch) -> Self {
+    pub fn new(inner: Arc<dyn Device>, watch: Watch, k: usize) -> Self {
         let notes = Arc::new(Notes {
             watch,
+            k,
             shortlisted: 0.into(),
             left_to_the_host: 0.into(),
             listed: 0.into(),
@@ -44,13 +56,18 @@ impl Witness<Arc<dyn Device>> {
         Self { inner, notes }
     }
 
-    /// Runs `ask`, which says how many queries it made. Gives whether the device served most of
-    /// them from these `codes`.
+    /// The same device, for centroids. They are lists too, but a scan of them answers no query, so
+    /// it is counted apart.
+    pub fn trainer(&self) -> Self {
+        Self::new(self.inner.clone(), self.notes.watch.clone(), self.notes.k)
+    }
+
+    /// Runs `ask`, which says how many queries it made of an index of these `codes`.
     pub fn serves<T>(
         &self,
         codes: sheaf_core::Codes,
         ask: impl FnOnce() -> Result<(T, usize)>,
-    ) -> Result<(T, bool)> {
+    ) -> Result<(T, Served)> {
         let notes = &*self.notes;
         let counts = [
             &notes.shortlisted,
@@ -61,12 +78,20 @@ impl Witness<Arc<dyn Device>> {
         counts.iter().for_each(|it| it.store(0, Relaxed));
         let (outcome, queries) = ask()?;
         let [shortlisted, left_to_the_host, listed, walked] = counts.map(|it| it.load(Relaxed));
-        let served = match codes {
-            sheaf_core::Codes::Flat => shortlisted > left_to_the_host,
+        let is_shortlisted = shortlisted > left_to_the_host;
+        let by_index = match codes {
+            sheaf_core::Codes::Flat => is_shortlisted,
             sheaf_core::Codes::Ivf(_) => 2 * listed > queries,
             sheaf_core::Codes::Hnsw(_) => 2 * walked > queries,
         };
-        Ok((outcome, served))
+        let by_device = by_index || is_shortlisted;
+        Ok((
+            outcome,
+            Served {
+                by_index,
+                by_device,
+            },
+        ))
     }
 
     fn of<T>(&self, hold: impl FnOnce() -> Result<T>) -> Result<Box<Witness<T>>> {
@@ -144,8 +169,10 @@ impl HeldLists for Witness<Box<dyn HeldLists>> {
         allowed: Option<&Bitmap>,
     ) -> Result<Vec<Vec<Found>>> {
         self.notes.watch.check()?;
-        self.notes.listed.fetch_add(queries.len(), Relaxed);
-        self.inner.scan(queries, depth, allowed)
+        let found = self.inner.scan(queries, depth, allowed)?;
+        let answered = found.iter().filter(|it| it.len() >= self.notes.k);
+        self.notes.listed.fetch_add(answered.count(), Relaxed);
+        Ok(found)
     }
 }
 

@@ -4,6 +4,7 @@ mod manifests;
 mod search;
 mod serve;
 mod suite;
+mod witness;
 
 use clap::Parser;
 use sheaf_bench::Command;

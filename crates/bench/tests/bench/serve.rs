@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use axum::{Router, body::Body, http::Request};
 use serde_json::{Value, json};
-use sheaf_bench::Command;
+use sheaf_bench::{Command, serve::answer::Refusal};
+use sheaf_core::{Error, ErrorKind};
 use sheaf_service::CancellationToken;
 use tokio::{
     io::AsyncWriteExt,
@@ -16,7 +17,7 @@ use tower::ServiceExt;
 use crate::{BRIEFLY, parse};
 
 /// With these a run goes on until it is stopped.
-const ENDLESS: &str = "--device cpu --threads 1 --warmup 1h --time-limit 9h";
+const ENDLESS: &str = "--device cpu --warmup 1h --time-limit 9h";
 const ENDLESS_RUN: &str = "POST /benchmark/quick?batch_size=1000";
 const TINY: &str = "dims=4&num_vectors=50&num_queries=2";
 
@@ -142,15 +143,24 @@ async fn every_route_that_is_listed_answers_with_its_fields() {
 
     service.json("POST /results/clear", "").await;
     assert_eq!(service.json("GET /results", "").await["count"], 0);
-    for form in ["text", "csv", "html"] {
-        assert_eq!(
-            service
-                .text(&format!("GET /results?output={form}"), "")
-                .await
-                .0,
-            200
-        );
+    let (_, header) = service.text("GET /results?output=csv", "").await;
+    assert_eq!(Some(header.as_str()), csv.split_inclusive('\n').next());
+    for form in ["text", "html"] {
+        let (status, text) = service
+            .text(&format!("GET /results?output={form}"), "")
+            .await;
+        assert!(status == 200 && text.contains("p99 ms"), "{text}");
     }
+}
+
+#[test]
+fn a_disk_or_card_that_fills_during_a_run_is_a_failure_and_no_refusal() {
+    let full = anyhow::Error::from(Error::new(ErrorKind::Full, "no space left"));
+    let Refusal(status, message) = full.context("IVF/PQ").into();
+    assert!(
+        status == 500 && message.contains("no space left"),
+        "{status} {message}"
+    );
 }
 
 #[tokio::test]

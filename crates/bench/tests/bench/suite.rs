@@ -1,6 +1,9 @@
 //! `sheaf bench quick` to `full`, at small sizes. No speed is asserted, only how the figures agree.
 
+use clap::Parser;
 use serde_json::Value;
+use sheaf_bench::suite::{Ask, Kind, Machine, Setup};
+use sheaf_service::CancellationToken;
 
 use crate::{BRIEFLY, parse};
 
@@ -91,6 +94,39 @@ fn recall_follows_its_target_and_an_index_that_is_passed_over_is_not_credited() 
     assert!(results.iter().all(|it| it["operation"] == "hnsw_search"));
     let passed_over = &measure(&format!("hnsw {SMALL} --batch-size 1 -k 2000"))[0];
     assert!(passed_over["operation"] == "exact_fallback" && passed_over["recall"] == 1.0);
+}
+
+#[test]
+fn a_fallback_is_plotted_as_one_and_joins_no_curve() {
+    let ask = "--num-queries 2 --batch-size 1 -k 2000 --recall 0.8,0.99 --output html";
+    let html = print(&format!(
+        "hnsw --dims 24 --num-vectors 2100 {ask} {BRIEFLY}"
+    ))
+    .unwrap();
+    assert!(html.contains("HNSW/m16/ef100 fallback, CPU, 0.8"));
+    assert!(!html.contains("HNSW/m16/ef100, CPU") && !html.contains("<polyline"));
+}
+
+#[test]
+fn each_result_is_kept_at_once_by_a_thread_outside_the_pool() {
+    #[derive(Parser)]
+    struct Arguments {
+        #[command(flatten)]
+        ask: Ask,
+        #[command(flatten)]
+        setup: Setup,
+    }
+    let words = format!("quick {SMALL} {BRIEFLY}");
+    let Arguments { ask, setup } = Arguments::parse_from(words.split_whitespace());
+    let (machine, stop) = (Machine::open(setup).unwrap(), CancellationToken::new());
+    let mut kept = Vec::new();
+    // The one case has two batch sizes, and is stopped between them.
+    let ended = machine.run(Kind::Quick, &ask, stop.clone(), &mut |result| {
+        kept.push((result.batch_size, rayon::current_thread_index()));
+        stop.cancel();
+    });
+    assert!(format!("{:#}", ended.unwrap_err()).contains("was stopped"));
+    assert_eq!(kept, [(1, None)]);
 }
 
 #[test]
