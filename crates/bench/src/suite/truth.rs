@@ -109,6 +109,7 @@ mod tests {
         let built = Built::fill(
             spec,
             Arc::new(Cpu::new()),
+            &Cpu::new(),
             Codes::Flat,
             || Ok(points.take()),
         );
