@@ -263,7 +263,7 @@ fn every_integer_is_bounded_so_that_what_is_admitted_can_be_read() {
 #[test]
 fn a_manifest_has_the_bounds_of_the_schema() {
     let widest = "dimensions: 4, storage: {}, snapshots: {schedule: '@daily'}, \
-                  index: {m: 16, efConstruction: 100}";
+                  index: {m: 16, efConstruction: 100}, routing: {}";
     let mut valid = json!(with_spec(widest).unwrap());
     let preferred = |field: &str, term: Value| json!({ "preferredDuringSchedulingIgnoredDuringExecution": [{ "weight": 1, field: term }] });
     let nodes = json!({ "matchExpressions": [{ "key": "a", "operator": "Exists" }] });
@@ -298,7 +298,7 @@ fn a_manifest_has_the_bounds_of_the_schema() {
         assert_eq!(verdicts, [false, takes_least, true, false], "{path}");
         checked += 1;
     }
-    assert_eq!(checked, 15);
+    assert_eq!(checked, 16);
 }
 
 #[test]

@@ -42,7 +42,7 @@ async fn replicas_take_turns_and_the_simulator_replays_their_batches() -> Result
     assert_eq!(Vec::from_iter(sizes.skip(1)), [["1", "3"]; 20]);
     std::fs::write(sandbox.path("workload.csv"), &workload)?;
     let replay = sandbox
-        .json("simulate --trace workload.csv --policy jsq --workers 2")
+        .json("simulate --trace workload.csv --policy jsq --workers 2 --output json")
         .await?;
     let last = workload
         .lines()

@@ -106,13 +106,9 @@ mod tests {
             truth.add(vec![x]);
         }
         let mut points = Some(points);
-        let built = Built::fill(
-            spec,
-            Arc::new(Cpu::new()),
-            &Cpu::new(),
-            Codes::Flat,
-            || Ok(points.take()),
-        );
+        let built = Built::fill(spec, Arc::new(Cpu::new()), &Cpu::new(), Codes::Flat, || {
+            Ok(points.take())
+        });
         let collection = built.unwrap().collection;
         let mark = |hits: &[(u64, f32)], is_exact| {
             let hits = Vec::from_iter(hits.iter().map(|&(id, distance)| Hit {
