@@ -66,6 +66,8 @@ pub struct Pace {
     pub ln_slowness: f64,
     /// Of the seconds that the network and the merge take, which no queue multiplies.
     ln_overhead: Option<f64>,
+    /// What stands in for that until it has answered.
+    pub guessed_overhead_seconds: Option<f64>,
     /// Since when it has had batches of this asker, and answered none.
     pub silent_since: Duration,
     /// When it was last measured, or first heard of.
@@ -84,6 +86,7 @@ impl Pace {
         Self {
             ln_slowness,
             ln_overhead: None,
+            guessed_overhead_seconds: None,
             silent_since: now,
             measured_at: now,
             asked_at: now,
@@ -93,9 +96,9 @@ impl Pace {
         }
     }
 
-    /// `None` until it has answered.
+    /// `None` until any worker has answered.
     pub fn overhead_seconds(&self) -> Option<f64> {
-        self.ln_overhead.map(f64::exp)
+        (self.ln_overhead.map(f64::exp)).or(self.guessed_overhead_seconds)
     }
 
     /// Takes in the first batch of a kind, and gives the logarithm of that kind's cost.

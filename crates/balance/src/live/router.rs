@@ -88,6 +88,15 @@ impl<K: Ord + Clone> Router<K> {
         let known = self.paces.values().map(|pace| pace.ln_slowness);
         let first = Pace::new(known.reduce(f64::min).unwrap_or(0.0), now);
         workers().for_each(|&id| _ = self.paces.entry(id).or_insert(first));
+        // The guess is made once, or it would follow the known workers as they slow down.
+        let least = self
+            .paces
+            .values()
+            .filter_map(Pace::overhead_seconds)
+            .reduce(f64::min);
+        for pace in self.paces.values_mut() {
+            pace.guessed_overhead_seconds = pace.guessed_overhead_seconds.or(least);
+        }
     }
 
     /// The replicas of `rings` in the order in which a batch of `kind` should try them. It earns its
@@ -138,20 +147,11 @@ impl<K: Ord + Clone> Router<K> {
     /// The one of `workers` that would finish last with `load` more.
     fn slowest(&self, workers: &[u64], load: u64) -> Worker {
         let known = workers.iter().filter_map(|id| self.paces.get(id));
-        let least_overhead = || {
-            self.paces
-                .values()
-                .filter_map(Pace::overhead_seconds)
-                .reduce(f64::min)
-        };
         let each = known.map(|pace| {
             let mut worker = Worker::idle((-pace.ln_slowness).exp(), 1);
             // What others ask is taken to be like this batch.
             let foreign = (pace.foreign_batches * load as f64) as u64;
-            let overhead = pace
-                .overhead_seconds()
-                .or_else(least_overhead)
-                .unwrap_or(0.0);
+            let overhead = pace.overhead_seconds().unwrap_or(0.0);
             worker.load = pace.load + foreign + nanoseconds(overhead * worker.speed);
             worker
         });
